@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use profiler_common::count::{CountKey, Labels, Leaf, Name, State};
@@ -180,6 +180,7 @@ impl Assembler {
         self.meta.start = Some(clock::resynchronised(start + duration, end_ns));
 
         let jit = window.locations.finish(&mut self.naming, &mut window.builder);
+        self.naming.namer.end_profile(Instant::now());
         let mut profile = window.builder.finish(meta, window.accounting);
         jit.into_iter().for_each(|(id, location)| profile.locations[id.0 as usize] = location);
         (profile.slices, profile.samples) = window.timeline.finish();

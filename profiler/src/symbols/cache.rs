@@ -34,6 +34,15 @@ impl<T> Cache<T> {
         self.bytes += bytes;
         self.entries.put(id, (bytes, value));
     }
+
+    /// `shrink` returns a value's new size. This does not count as a use.
+    pub fn shrink_each(&mut self, mut shrink: impl FnMut(&mut T) -> usize) {
+        self.bytes = 0;
+        for (_, (bytes, value)) in &mut self.entries {
+            *bytes = shrink(value);
+            self.bytes += *bytes;
+        }
+    }
 }
 
 #[cfg(test)]
@@ -49,5 +58,14 @@ mod tests {
         assert_eq!(cache.take(CodeId(1)), None);
         cache.put(CodeId(4), 90, 4);
         assert_eq!([0, 2, 3, 4].map(|id| cache.take(CodeId(id))), [None, None, Some(3), Some(4)]);
+    }
+
+    #[test]
+    fn shrinking_makes_room() {
+        let mut cache = Cache::new(3, 100);
+        (0..2).for_each(|id| cache.put(CodeId(id), 50, id));
+        cache.shrink_each(|_| 10);
+        cache.put(CodeId(2), 90, 2);
+        assert_eq!([0, 1, 2].map(|id| cache.take(CodeId(id))), [None, Some(1), Some(2)]);
     }
 }

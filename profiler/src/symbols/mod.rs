@@ -1,6 +1,7 @@
 //! Names frames. `docs/symbols.md` says where names come from, and what they may cost.
 
 mod advice;
+mod answers;
 mod cache;
 mod context;
 mod debuginfod;
@@ -22,6 +23,7 @@ mod vdso;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 use crate::code::watchdog::{self, Watched};
 use crate::code::{Code, CodeFile, CodeId, Device, JitProcess, Source, Status};
@@ -34,6 +36,8 @@ use user::UserSymbols;
 const KERNEL: &str = "[kernel]";
 const JIT: &str = "[jit]";
 const VDSO: &str = "[vdso]";
+/// A large program never runs out of addresses that are sampled once, so their names cannot stay.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -108,6 +112,8 @@ pub struct Namer {
     user: Watched<UserSymbols>,
     /// Code on a mount that is not answering.
     to_forget: Vec<Code>,
+    next_sweep: Instant,
+    is_sweep_due: bool,
 }
 
 impl Namer {
@@ -119,6 +125,8 @@ impl Namer {
             kernel: KernelSymbols::new(describe),
             user: Watched::new("naming", move || UserSymbols::new(options.clone(), hurry.clone())),
             to_forget: Vec::new(),
+            next_sweep: Instant::now() + SWEEP_INTERVAL,
+            is_sweep_due: false,
         }
     }
 
@@ -142,6 +150,14 @@ impl Namer {
     /// The name of the kernel variable that holds this address, such as a lock.
     pub fn kernel_variable(&mut self, address: u64) -> Option<String> {
         self.kernel.variable(address)
+    }
+
+    /// A profile asks for each frame once, however hot it is. So unused names are swept out only
+    /// between two profiles, and those of the last one always stay.
+    pub fn end_profile(&mut self, now: Instant) {
+        if now >= self.next_sweep {
+            (self.next_sweep, self.is_sweep_due) = (now + SWEEP_INTERVAL, true);
+        }
     }
 
     /// Drops what is kept for code that no process maps any more.
@@ -169,7 +185,13 @@ impl Namer {
         offsets: &[u64],
     ) -> Vec<Arc<Named>> {
         let job = (file.clone(), offsets.to_vec());
-        let name = move |user: &mut UserSymbols| user.name_in_file(id, &job.0, &job.1);
+        let is_sweep_due = std::mem::take(&mut self.is_sweep_due);
+        let name = move |user: &mut UserSymbols| {
+            if is_sweep_due {
+                user.sweep();
+            }
+            user.name_in_file(id, &job.0, &job.1)
+        };
         self.user.run(file.device(), file.path(), name).unwrap_or_else(|| {
             let addresses = offsets.iter().map(|&offset| file.address_of(offset).unwrap_or(offset));
             unnamed_in(file.path(), addresses)
@@ -188,5 +210,43 @@ impl Namer {
         self.user.run(device, &jit.map_path(), move |user| {
             user.name_from_map(id, map.as_deref(), &addresses)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::procfs::parse_maps;
+
+    #[test]
+    fn a_name_stays_while_profiles_use_it_and_is_found_again_later() {
+        let path = std::env::current_exe().unwrap();
+        let file = CodeFile::new(&std::fs::File::open(&path).unwrap(), path, None).unwrap();
+        let code = Code { id: CodeId(1), source: Source::File(Arc::new(file)) };
+        let options = Options {
+            lines: false,
+            inlined: false,
+            debug_dirs: vec![],
+            debug_memory_bytes: 1 << 28,
+        };
+        // In a hurry, it asks no server.
+        let mut namer = Namer::new(options, Arc::new(true.into()), Box::new(|_| None));
+        let address = stand_in as *const () as u64;
+        let maps = std::fs::read("/proc/self/maps").unwrap();
+        let mapping = parse_maps(&maps).find(|it| (it.start..it.end).contains(&address)).unwrap();
+        let cold = address - mapping.start + mapping.offset;
+        let (hot, mut now) = (cold + 1, Instant::now());
+        let first = namer.name(&code, &[hot, cold]);
+
+        let mut is_cold_kept_after = |length| {
+            now += length;
+            namer.end_profile(now);
+            assert!(Arc::ptr_eq(&namer.name(&code, &[hot])[0], &first[0]));
+            Arc::strong_count(&first[1]) > 1
+        };
+        let (short, long) = (Duration::from_secs(10), Duration::from_secs(3600));
+        let kept = [long, short, short, short, SWEEP_INTERVAL].map(&mut is_cold_kept_after);
+        assert_eq!(kept, [true, true, true, true, false]);
+        assert_eq!(namer.name(&code, &[cold])[0].frames[0].name, "profiler::symbols::stand_in");
     }
 }

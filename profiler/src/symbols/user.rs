@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use foldhash::HashMap;
-
+use super::answers::Answers;
 use super::cache::Cache;
 use super::context::Context;
 use super::file::ParsedFile;
@@ -17,24 +16,6 @@ use crate::profile::{Binary, FrameKind};
 
 /// What remembered answers may take together.
 const ANSWER_BYTES: usize = 16 << 20;
-
-/// What has been said of one file's offsets.
-struct Answers {
-    binary: Arc<Binary>,
-    by_offset: HashMap<u64, Arc<Named>>,
-    bytes: usize,
-    /// As [`ParsedFile::retry_at`], which may leave its cache sooner.
-    retry_at: Option<Instant>,
-}
-
-impl Answers {
-    fn new(file: &CodeFile) -> Self {
-        let path = file.path().to_string_lossy().into_owned();
-        let build_id = elf::build_id(file.bytes()).map(elf::hex).unwrap_or_default();
-        let binary = Arc::new(Binary { path, build_id });
-        Self { binary, by_offset: HashMap::default(), bytes: size_of::<Self>(), retry_at: None }
-    }
-}
 
 pub struct UserSymbols {
     context: Context,
@@ -57,6 +38,14 @@ impl UserSymbols {
         self.answers.take(code.id);
         self.parsed.take(code.id);
         self.perf_maps.take(code.id);
+    }
+
+    /// Drops the answers that were not used since the last sweep.
+    pub fn sweep(&mut self) {
+        self.answers.shrink_each(|answers| {
+            answers.sweep();
+            answers.memory_bytes()
+        });
     }
 
     /// Without a `handle` on the map, what was read of it before still counts.
@@ -84,9 +73,9 @@ impl UserSymbols {
         offsets: &[u64],
     ) -> Vec<Arc<Named>> {
         let answers = self.answers.take(id).filter(|answers| !is_due(answers.retry_at));
-        let mut answers = answers.unwrap_or_else(|| Answers::new(file));
+        let mut answers = answers.unwrap_or_else(|| Answers::new(binary_of(file)));
         let mut new: Vec<_> = (offsets.iter())
-            .filter(|offset| !answers.by_offset.contains_key(offset))
+            .filter(|&&offset| !answers.contains(offset))
             .map(|&offset| (file.address_of(offset).unwrap_or(offset), offset))
             .collect();
         new.sort_unstable();
@@ -102,15 +91,13 @@ impl UserSymbols {
                         let start = file.function_start(address).unwrap_or(address);
                         vec![NamedFrame::unnamed(file.path(), start)]
                     });
-                let named = Named { binary: answers.binary.clone(), address, frames };
-                answers.bytes += named.memory_bytes();
-                answers.by_offset.insert(offset, Arc::new(named));
+                answers.insert(offset, address, frames);
             }
             file.bytes().release_pages();
         }
-        let named = offsets.iter().map(|offset| answers.by_offset[offset].clone()).collect();
-        if answers.bytes <= ANSWER_BYTES {
-            self.answers.put(id, answers.bytes, answers);
+        let named = offsets.iter().filter_map(|&offset| answers.get(offset)).collect();
+        if answers.memory_bytes() <= ANSWER_BYTES {
+            self.answers.put(id, answers.memory_bytes(), answers);
         }
         named
     }
@@ -148,6 +135,11 @@ pub fn name_jit_code(map: &PerfMap, addresses: &[u64]) -> Vec<Arc<Named>> {
         None => unnamed.clone(),
     };
     addresses.iter().map(name).collect()
+}
+
+fn binary_of(file: &CodeFile) -> Binary {
+    let path = file.path().to_string_lossy().into_owned();
+    Binary { path, build_id: elf::build_id(file.bytes()).map(elf::hex).unwrap_or_default() }
 }
 
 fn is_due(time: Option<Instant>) -> bool {
