@@ -6,6 +6,7 @@ mod process;
 mod recording;
 mod scaling;
 mod sheet;
+mod soak;
 mod stacks;
 mod tools;
 
@@ -30,7 +31,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 18] = [
+const SCENARIOS: [(&str, &str, Scenario); 19] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -53,11 +54,14 @@ const SCENARIOS: [(&str, &str, Scenario); 18] = [
     ),
     ("growth", "ten times the duration, stacks, processes and threads", scaling::growth),
     ("switches", "perf bench sched in each mode", scaling::switches),
+    (SOAK, "the agent beside builds for 20 minutes, judged on the last quarter", soak::soak),
 ];
+/// So long that it runs only when asked for.
+const SOAK: &str = "soak";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only these scenarios
+    /// Run only these scenarios [default: all but soak]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = scenario_names())]
     only: Vec<String>,
     /// Runs of each scenario
@@ -96,7 +100,8 @@ pub fn run(args: &Args) -> Result<()> {
     let json_path = args.json.clone().unwrap_or_else(|| target_dir().join("bench.json"));
     let (mut missed, mut broken) = (0, 0);
     for (name, about, scenario) in SCENARIOS {
-        if !args.only.is_empty() && !args.only.iter().any(|only| only == name) {
+        let is_default = args.only.is_empty() && name != SOAK;
+        if !is_default && !args.only.iter().any(|only| only == name) {
             continue;
         }
         println!("\n{name}: {about}");

@@ -107,7 +107,7 @@ impl KernelUse {
         Ok(seen)
     }
 
-    fn of(pid: u32) -> Result<Self> {
+    pub fn of(pid: u32) -> Result<Self> {
         const PERF_EVENT_PROGRAM: u64 = 7;
         // By id, since several descriptors may refer to one object.
         let (mut maps, mut programs) = (HashMap::new(), HashMap::new());
