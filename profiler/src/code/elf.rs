@@ -1,6 +1,7 @@
 //! The small facts that an ELF file states about itself.
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use object::elf::SHT_NOBITS;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader};
@@ -10,6 +11,8 @@ pub type Elf<'a> = object::File<'a>;
 
 /// Longer names are cut. Few C++ templates get near this.
 pub const LONGEST_NAME: usize = 16 << 10;
+
+pub const BUILD_ID_BYTES: RangeInclusive<usize> = 2..=64;
 
 pub const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
@@ -40,7 +43,7 @@ pub fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<&'a [u8]> {
 }
 
 pub fn build_id(bytes: &[u8]) -> Option<&[u8]> {
-    parse(bytes)?.build_id().ok()?.filter(|id| (2..=64).contains(&id.len()))
+    parse(bytes)?.build_id().ok()?.filter(|id| BUILD_ID_BYTES.contains(&id.len()))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -49,7 +49,7 @@ impl CodeFile {
     /// Opens the very file that was mapped. Fails if it was overwritten or truncated since.
     pub fn reopen(&self) -> io::Result<File> {
         let file = self.open_again()?;
-        if Status::fresh(&file)?.stamp != self.stamp {
+        if !self.is_intact(Status::fresh(&file)?.stamp) {
             return Err(io::Error::other("it changed during the recording"));
         }
         Ok(file)
@@ -58,9 +58,20 @@ impl CodeFile {
     /// Whether it was overwritten or truncated, so that its bytes are no longer the ones that ran.
     pub fn has_changed(&self) -> bool {
         let now = self.open_again().and_then(Status::fresh).map(|status| status.stamp);
-        now.is_ok_and(|now| {
-            (now.device, now.inode) == (self.stamp.device, self.stamp.inode) && now != self.stamp
-        })
+        now.is_ok_and(|now| self.is_same_file(now) && !self.is_intact(now))
+    }
+
+    fn is_same_file(&self, now: Stamp) -> bool {
+        (now.device, now.inode) == (self.stamp.device, self.stamp.inode)
+    }
+
+    /// `touch` changes the time alone. Only a build id tells that from an overwrite.
+    fn is_intact(&self, now: Stamp) -> bool {
+        let has_same_id = |id| Layout::new(&self.bytes).build_id.as_ref() == Some(id);
+        now == self.stamp
+            || self.is_same_file(now)
+                && now.size == self.stamp.size
+                && self.layout.build_id.as_ref().is_some_and(has_same_id)
     }
 
     fn open_again(&self) -> io::Result<File> {

@@ -3,17 +3,24 @@
 use std::ops::Range;
 
 use object::LittleEndian;
-use object::elf::{FileHeader32, FileHeader64, PF_X, PT_GNU_EH_FRAME, PT_LOAD};
+use object::elf::{
+    ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PF_X, PT_GNU_EH_FRAME, PT_LOAD,
+};
 use object::read::elf::{FileHeader, ProgramHeader};
+
+use super::elf::BUILD_ID_BYTES;
 
 /// Far more than any linker makes.
 const MAX_SEGMENTS: usize = 64;
+const MAX_NOTES: usize = 64;
 
 #[derive(Default)]
 pub struct Layout {
     pub segments: Vec<Segment>,
     pub entry: u64,
     pub eh_frame_hdr: Option<u64>,
+    /// From the loaded notes, which lie beside the headers. The section table is far away.
+    pub build_id: Option<Box<[u8]>>,
 }
 
 pub struct Segment {
@@ -42,7 +49,16 @@ impl Layout {
             is_code: header.p_flags(LittleEndian) & PF_X != 0,
         };
         let is_sound = |it: &Segment| it.offset.max(it.address).checked_add(it.size).is_some();
+        let notes = headers.iter().filter_map(|header| header.notes(LittleEndian, file).ok()?);
+        let build_id = (notes
+            .take(MAX_SEGMENTS)
+            .flat_map(|notes| notes.map_while(Result::ok))
+            .take(MAX_NOTES))
+        .find(|note| note.n_type(LittleEndian) == NT_GNU_BUILD_ID && note.name() == ELF_NOTE_GNU)
+        .map(|note| note.desc())
+        .filter(|id| BUILD_ID_BYTES.contains(&id.len()));
         Some(Self {
+            build_id: build_id.map(Box::from),
             segments: of_type(PT_LOAD).map(segment).filter(is_sound).take(MAX_SEGMENTS).collect(),
             entry: elf.e_entry(LittleEndian).into(),
             eh_frame_hdr: of_type(PT_GNU_EH_FRAME).next().map(|header| segment(header).address),

@@ -13,7 +13,7 @@ use super::Device;
 pub struct Stamp {
     pub device: Device,
     pub inode: u64,
-    size: u64,
+    pub size: u64,
     pub modified: Option<SystemTime>,
 }
 

@@ -80,7 +80,8 @@ impl Search {
         place: Option<&Place>,
     ) -> Option<Opened> {
         let (link, id) = elf::supplement_link(&elf::parse(&debug.bytes)?)?;
-        let (link, id) = (path(link), Some(id).filter(|id| (2..=64).contains(&id.len()))?);
+        let (link, id) =
+            (path(link), Some(id).filter(|id| elf::BUILD_ID_BYTES.contains(&id.len()))?);
         let beside = match place {
             Some(Place::InProcess(debug_path)) => debug_path.as_path(),
             _ => code.path(),

@@ -87,13 +87,14 @@ fn binaries_with_random_damage_cost_only_their_own_names() {
 #[test]
 fn a_library_that_is_truncated_or_overwritten_gets_no_wrong_name() {
     let launcher = Workload::c("names/launch.c", &[]);
-    let other = spin(&["-g", "-shared", "-fPIC", "-DOUTER=imposter"]);
-    let empty = other.dir().join("empty");
-    std::fs::write(&empty, "").unwrap();
-    for replacement in [empty.to_str().unwrap(), other.path()] {
-        let library = spin(&["-g", "-shared", "-fPIC"]);
+    let (with_id, without_id) = ("-Wl,--build-id", "-Wl,--build-id=none");
+    // The library has 1 MiB, so the size tells only the first two from it.
+    for (size, id) in [("0", with_id), ("2M", with_id), ("1M", with_id), ("1M", without_id)] {
+        let library = spin(&["-g", "-shared", "-fPIC", id]);
+        let other = spin(&["-g", "-shared", "-fPIC", id, "-DOUTER=imposter"]);
+        shell(other.dir(), &format!("truncate -s {size} spin; truncate -s 1M {}", library.path()));
         let folded =
-            record(&["--", launcher.path(), "overwrite", library.path(), replacement]).folded;
+            record(&["--", launcher.path(), "overwrite", library.path(), other.path()]).folded;
         folded.assert_at_least(35.0, "main;afterwards");
         assert_no_frame(&folded, "imposter");
     }

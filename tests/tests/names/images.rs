@@ -29,6 +29,15 @@ fn a_replaced_or_deleted_binary_keeps_its_names() {
 }
 
 #[test]
+fn a_touched_library_keeps_its_names() {
+    let launcher = Workload::c("names/launch.c", &[]);
+    let library = spin(&["-g", "-shared", "-fPIC", "-Wl,--build-id"]);
+    let recording = record(&["--", launcher.path(), "touch", library.path(), "700"]);
+    recording.folded.assert_at_least(50.0, INLINED);
+    assert!(!recording.stderr.contains("overwritten"), "{}", recording.stderr);
+}
+
+#[test]
 fn a_binary_in_a_memfd_has_names() {
     let (launcher, workload) = (Workload::c("names/launch.c", &[]), spin(&["-g"]));
     let folded = record(&["--", launcher.path(), "memfd", workload.path(), "1000"]).folded;

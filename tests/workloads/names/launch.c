@@ -1,12 +1,15 @@
 /* launch memfd PROGRAM ARG      runs PROGRAM from a memfd
  * launch overwrite LIB OTHER    runs LIB's `exported`, unloads it, and writes OTHER over it in place
+ * launch touch LIB MS           loads LIB, later changes only its time, and runs its `exported`
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -28,7 +31,14 @@ int main(int argc, char **argv) {
 
     void *library = dlopen(argv[2], RTLD_NOW);
     if (!library) return 1;
-    ((void (*)(long))dlsym(library, "exported"))(300);
+    void (*exported)(long) = dlsym(library, "exported");
+    if (!strcmp(argv[1], "touch")) {
+        afterwards();
+        if (utimensat(AT_FDCWD, argv[2], NULL, 0)) return 1;
+        exported(atol(argv[3]));
+        return 0;
+    }
+    exported(300);
     dlclose(library);
     if (copy(argv[3], open(argv[2], O_WRONLY | O_TRUNC)) < 0) return 1;
     afterwards();
