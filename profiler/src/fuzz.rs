@@ -6,13 +6,13 @@ use std::io;
 use clap::ValueEnum;
 use profiler_common::cache::CHUNK_BYTES;
 
-use crate::code::Layout;
-use crate::code::frames::FrameIndex;
-use crate::code::gopclntab::{Table, TableLocation};
+use crate::binaries::Layout;
+use crate::binaries::frames::FrameIndex;
+use crate::binaries::gopclntab::{Table, TableLocation};
+use crate::bpf::{self, records};
 use crate::input;
-use crate::kernel::{self, records};
 use crate::output::{Format, diff};
-use crate::process::procfs;
+use crate::processes::procfs;
 use crate::profile::compare::Comparison;
 use crate::symbols::perf_map::PerfMap;
 use crate::unwind::rules::{Elf, Landmarks, RuleMaker};
@@ -81,5 +81,5 @@ pub fn proc_maps(data: &[u8]) {
 }
 
 pub fn btf(data: &[u8]) {
-    black_box(kernel::btf::offsets(data).ok());
+    black_box(bpf::btf::offsets(data).ok());
 }

@@ -4,25 +4,28 @@
 //! `docs/architecture.md` maps the modules.
 
 mod agent;
+mod binaries;
+mod bpf;
 mod cli;
-mod code;
 mod commands;
+mod config;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod host;
 mod input;
-mod kernel;
 mod output;
 mod pprof;
-mod process;
+mod preflight;
+mod processes;
 mod profile;
 mod session;
 mod signals;
 mod sudo;
 mod symbols;
 mod terminal;
+mod text;
 mod top;
 mod unwind;
+mod usage;
 
 use std::process::ExitCode;
 

@@ -1,13 +1,13 @@
 //! Messages and progress on standard error.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::{IsTerminal, Write};
-use std::path::Path;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use crate::text::printable;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -20,20 +20,6 @@ pub fn init(level: LevelFilter) {
 /// Shows `bar` if standard error is a terminal and `-q` is off. Messages print above it.
 pub fn show_progress(bar: ProgressBar) -> ProgressBar {
     if log::max_level() >= Level::Info { BARS.add(bar) } else { ProgressBar::hidden() }
-}
-
-/// Replaces whatever a terminal, an XML parser or a line-based reader would act on.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
-}
-
-/// For a path that a profiled process chose: a line break in it would start a message of its own.
-pub fn printable_path(path: impl AsRef<Path>) -> String {
-    printable(&path.as_ref().to_string_lossy()).into_owned()
 }
 
 /// The newest messages that came while `top` had the screen.

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::lock;
-use crate::cli::UsageError;
 use crate::cli::agent::BackEndArgs;
+use crate::usage::UsageError;
 
 const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
 const MAX_TOKEN_BYTES: u64 = 16 << 10;

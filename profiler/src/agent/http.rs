@@ -16,8 +16,8 @@ use ureq::unversioned::transport::DefaultConnector;
 use super::auth::Auth;
 use super::resolver::CachingResolver;
 use super::sink::Outcome;
-use crate::cli::UsageError;
 use crate::cli::agent::BackEndArgs;
+use crate::usage::UsageError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::origin::Origin;
-use crate::cli::UsageError;
 use crate::cli::agent::BackEndArgs;
+use crate::usage::UsageError;
 
 /// Pyroscope allows a series 30 labels by default. The rest are ours and the server's own.
 const MAX_CUSTOM_LABELS: usize = 16;

@@ -7,11 +7,12 @@ use anyhow::{Result, bail};
 use clap::Args;
 use regex::Regex;
 
-use super::{UsageError, values};
+use super::values;
 use crate::input::{Options, Selection};
 use crate::output::{OutputArgs, text};
 use crate::profile::filter::{Filter, Moment, Span};
 use crate::profile::{GroupBy, RowKey};
+use crate::usage::UsageError;
 
 const FILTERS: &str = "Filters";
 const OUTPUT: &str = "Output";

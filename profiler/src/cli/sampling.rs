@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 
 use super::values::{self, CpuList};
+use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
 use crate::profile::GroupBy;
-use crate::session::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
 use crate::symbols;
 
 const TARGETS: &str = "Targets (default: the whole machine)";

@@ -11,8 +11,8 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep_unti
 
 use crate::agent::{self, Agent, metrics};
 use crate::cli::agent::AgentArgs;
+use crate::config::Detail;
 use crate::session::Session;
-use crate::session::config::Detail;
 use crate::signals::{STUCK_READING, StopSignals};
 
 /// Low enough to leave on, and prime, so that it keeps in step with no timer.

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::cli::UsageError;
 use crate::cli::report::DiffArgs;
 use crate::input;
 use crate::output::{Outputs, diff};
 use crate::profile::compare::Comparison;
+use crate::usage::UsageError;
 
 const ROSE_TOO_FAR: u8 = 3;
 const FUNCTIONS_NAMED: usize = 5;

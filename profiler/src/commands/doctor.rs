@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::{Args, FromArgMatches};
 
 use crate::cli::sampling::SamplingArgs;
-use crate::host::{self, Finding, Severity};
+use crate::preflight::{self, Finding, Severity};
 use crate::session::Session;
-use crate::terminal::printable;
+use crate::text::printable;
 
 pub async fn run() -> Result<ExitCode> {
     let mut works = true;
@@ -17,11 +17,11 @@ pub async fn run() -> Result<ExitCode> {
         works &= finding.severity != Severity::Blocking;
         print(name, &finding);
     };
-    for (name, check) in host::CHECKS {
+    for (name, check) in preflight::CHECKS {
         report(name, check());
     }
 
-    let mut trials_can_run = host::preflight().is_ok();
+    let mut trials_can_run = preflight::check().is_ok();
     for mode in ["cpu", "off-cpu", "wall", "lock"] {
         let finding = match trials_can_run.then(|| try_recording(["--mode", mode])) {
             Some(Ok(())) => Finding::fine("starts"),

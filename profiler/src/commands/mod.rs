@@ -10,7 +10,8 @@ mod top;
 
 use std::process::ExitCode;
 
-use crate::cli::{Command, UsageError};
+use crate::cli::Command;
+use crate::usage::UsageError;
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {

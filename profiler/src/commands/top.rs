@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::UsageError;
 use crate::cli::top::TopArgs;
 use crate::output::text;
 use crate::profile::Profile;
 use crate::session::Session;
 use crate::signals::{StopSignals, in_background};
 use crate::top::{self, Feed, Saver, Snapshot};
+use crate::usage::UsageError;
 
 const INTERVALS_ON_SCREEN: u32 = 10;
 /// The window's intervals are merged anew at each one.

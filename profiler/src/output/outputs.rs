@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 use super::{Destination, Format};
-use crate::cli::UsageError;
 use crate::profile::Profile;
+use crate::usage::UsageError;
 
 #[derive(Clone, Debug, Default, Args)]
 pub struct OutputArgs {

@@ -15,7 +15,7 @@ use prost::encoding::{WireType, encode_key, encode_varint, message};
 use crate::pprof::proto::{self, field};
 use crate::pprof::{self, COUNT, KIND_MARKS, NANOSECONDS, Notes, label};
 use crate::profile::{Measure, Profile, Thread};
-use crate::terminal::printable;
+use crate::text::printable;
 
 /// The user is waiting, and higher levels are much slower.
 const COMPRESSION: Compression = Compression::new(2);

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::profile::{
     FrameId, FrameKind, Frames, GroupBy, Profile, StackId, Tally, Thread, ThreadId,
 };
-use crate::terminal::printable;
+use crate::text::printable;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

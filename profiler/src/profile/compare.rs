@@ -69,7 +69,7 @@ impl Comparison {
     /// Each profile comes with its name, for messages. Fails if their units differ.
     pub fn new(mut sides: [(Profile, &str); 2]) -> Result<Self> {
         let descriptions = (sides.each_ref()).map(|(profile, name)| {
-            format!("{}, {}", crate::terminal::printable(name), profile.subtitle())
+            format!("{}, {}", crate::text::printable(name), profile.subtitle())
         });
         let [(before, _), (after, _)] = &mut sides;
         make_alike([before, after]);

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{FrameKind, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
-use crate::terminal::printable;
+use crate::text::printable;
 
 /// An index into [`Frames::all`]. Ids are in the order of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

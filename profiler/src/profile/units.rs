@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::HumanCount;
 
 use super::{Measure, Meta, Profile, Tally};
-use crate::terminal::printable;
+use crate::text::printable;
 
 const LONGEST_SUBJECT: usize = 80;
 

@@ -10,13 +10,13 @@ use profiler_common::reason::Reason;
 use profiler_common::stack::StackId as RawId;
 
 use super::collector::Batch;
-use super::config::{Config, Detail, Stacks};
 use super::frames::{Locations, Naming};
 use super::stacks::RawStack;
 use super::timeline::Timeline;
 use super::{Work, leaf};
-use crate::kernel::clock;
-use crate::process::{CodeNews, cgroups};
+use crate::bpf::clock;
+use crate::config::{Config, Detail, Stacks};
+use crate::processes::{CodeNews, cgroups};
 use crate::profile::{
     Accounting, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
 };

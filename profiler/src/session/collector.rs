@@ -20,8 +20,8 @@ use super::stacks::{RawStack, StackTable};
 use super::targets::LivingTargets;
 use super::walker::Walker;
 use super::{Reply, Request, Work};
-use crate::kernel::{After, Describer, Kernel, Plan, Sleepers, clock};
-use crate::process::CodeNews;
+use crate::bpf::{After, Describer, Kernel, Plan, Sleepers, clock};
+use crate::processes::CodeNews;
 use crate::unwind::Unwinder;
 
 /// How many blocked threads to walk between two looks at the rings.

@@ -9,7 +9,7 @@ use profiler_common::stack::Frame;
 
 use super::Progress;
 use super::stacks::RawStack;
-use crate::code::{Code, CodeId};
+use crate::binaries::{Code, CodeId};
 use crate::profile::{FrameKind, Function, Line, Location, LocationId, ProfileBuilder};
 use crate::symbols::{Named, Namer};
 

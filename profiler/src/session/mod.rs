@@ -5,7 +5,6 @@
 
 mod assembler;
 mod collector;
-pub mod config;
 mod frames;
 mod leaf;
 mod plan;
@@ -24,14 +23,14 @@ use anyhow::{Context, Result};
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::{oneshot, watch};
 
+use crate::config::Config;
 use assembler::Assembler;
 use collector::{Batch, Collector, Links, Started};
-use config::Config;
 use frames::Naming;
 pub use plan::name_of;
 use targets::LivingTargets;
 
-use crate::host;
+use crate::preflight;
 use crate::profile::Profile;
 use crate::symbols::Namer;
 
@@ -77,7 +76,7 @@ impl Session {
     pub fn start(config: Config) -> Result<Self> {
         let plan = plan::resolve(&config)?;
         let targets = LivingTargets::find(&config.targets)?;
-        host::preflight()?;
+        preflight::check()?;
         let meta = plan::meta(&config, &plan);
 
         let (request_sender, requests) = mpsc::channel();
@@ -104,7 +103,7 @@ impl Session {
             }
         })?;
         let Started { time_ns: start_ns, buffer_bytes, mut describer } =
-            started.recv()?.map_err(host::explain)?;
+            started.recv()?.map_err(preflight::explain)?;
 
         let requests = Some(request_sender);
         let session = Self {

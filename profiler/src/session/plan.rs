@@ -6,11 +6,11 @@ use perf_event_open_sys::bindings as perf;
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
 
-use super::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
-use crate::cli::UsageError;
-use crate::kernel::{self, Filter, Plan, SampledEvent, Waits};
-use crate::process::cgroups;
+use crate::bpf::{self, Filter, Plan, SampledEvent, Waits};
+use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
+use crate::processes::cgroups;
 use crate::profile::{Measure, Meta};
+use crate::usage::UsageError;
 
 const TARGET_HERTZ: u32 = 997;
 const WHOLE_MACHINE_HERTZ: u32 = 99;
@@ -21,7 +21,7 @@ const MAX_RATE_SETTING: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 pub fn resolve(config: &Config) -> Result<Plan> {
     check_combination(config).map_err(|message| UsageError(message.to_owned()))?;
-    let online = kernel::online_cpus()?;
+    let online = bpf::online_cpus()?;
     if let Some(cpu) = config.targets.cpus.iter().find(|cpu| !online.contains(cpu)) {
         bail!("CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are");
     }

@@ -7,9 +7,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::config::Targets;
-use crate::kernel::Kernel;
-use crate::process::procfs::exists;
+use crate::bpf::Kernel;
+use crate::config::Targets;
+use crate::processes::procfs::exists;
 
 /// With more, exits are noticed at the next drain rather than at once.
 const MAX_PIDFDS: usize = 64;

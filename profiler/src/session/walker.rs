@@ -3,9 +3,9 @@
 use profiler_common::reason::Reason;
 use profiler_common::stack::{Miss, StackPage};
 
-use crate::kernel::records::Change;
-use crate::kernel::{Counts, Events};
-use crate::process::{CodeNews, ProcessTable};
+use crate::bpf::records::Change;
+use crate::bpf::{Counts, Events};
+use crate::processes::{CodeNews, ProcessTable};
 use crate::unwind::{LiveMemory, StackCopy, Unwinder};
 
 pub struct Walker {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{JIT, KERNEL, VDSO};
 use crate::profile::{Binary, BinaryId, FrameKind, Location, Profile};
-use crate::terminal::printable;
+use crate::text::printable;
 
 const MOST_FILES: usize = 3;
 const LEAST_PERCENT: f64 = 1.0;

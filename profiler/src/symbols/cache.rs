@@ -2,7 +2,7 @@
 
 use lru::LruCache;
 
-use crate::code::CodeId;
+use crate::binaries::CodeId;
 
 /// Values are taken out for use, and put back with their new size.
 pub struct Cache<T> {

@@ -11,8 +11,8 @@ use super::Options;
 use super::dwarf::{self, Budget};
 use super::guard::{Deadline, contain_panic};
 use super::search::Search;
-use crate::code::CodeFile;
-use crate::terminal::printable_path;
+use crate::binaries::CodeFile;
+use crate::text::printable_path;
 
 const MOST_WARNINGS: usize = 100;
 

@@ -14,8 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::NamedTempFile;
 
 use super::opened::Opened;
-use crate::code::elf;
+use crate::binaries::elf;
 use crate::terminal;
+use crate::text::printable_path;
 
 const DEFAULT_SILENCE_SECONDS: u64 = 10;
 const DEFAULT_TOTAL_SECONDS: u64 = 120;
@@ -101,8 +102,7 @@ impl Debuginfod {
                 continue;
             }
             let url = format!("{}/buildid/{id}/debuginfo", server.url);
-            let (host, binary_name) =
-                (without_credentials(&server.url), terminal::printable_path(binary));
+            let (host, binary_name) = (without_credentials(&server.url), printable_path(binary));
             match self.download(url, build_id, binary, &cached) {
                 Ok(found) => return Some(found),
                 Err(Failure::NotThere) => continue,
@@ -185,7 +185,7 @@ fn progress_bar(binary: &Path) -> ProgressBar {
     let template = "Downloading debug info for {msg} {bar:20} {bytes}/{total_bytes}";
     let style = ProgressStyle::with_template(template).expect("a valid template");
     let bar = ProgressBar::hidden().with_style(style);
-    bar.with_message(terminal::printable_path(binary.file_name().unwrap_or_default()))
+    bar.with_message(printable_path(binary.file_name().unwrap_or_default()))
 }
 
 fn verified(file: File, build_id: &[u8]) -> Option<Opened> {

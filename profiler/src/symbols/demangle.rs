@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use crate::code::elf::LONGEST_NAME;
+use crate::binaries::elf::LONGEST_NAME;
 
 /// What compilers append to the copies and pieces that they make of a function.
 const CLONE_MARKS: [&str; 13] = [

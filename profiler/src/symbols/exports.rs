@@ -6,7 +6,7 @@ use object::read::elf::{ElfFile, FileHeader, Sym};
 use object::{Endianness, elf as abi};
 
 use super::ranges::RangeIndex;
-use crate::code::elf::{self, Elf};
+use crate::binaries::elf::{self, Elf};
 
 const MOST_SYMBOLS: usize = 4 << 20;
 

@@ -17,9 +17,9 @@ use super::plt::{Plt, Target};
 use super::search::Place;
 use super::table::{Symbol, SymbolTable};
 use super::{NamedFrame, Options, VDSO, vdso};
-use crate::code::CodeFile;
-use crate::code::elf::{self, Elf};
-use crate::code::gopclntab::{SourceFrame, TableLocation};
+use crate::binaries::CodeFile;
+use crate::binaries::elf::{self, Elf};
+use crate::binaries::gopclntab::{SourceFrame, TableLocation};
 use crate::profile::FrameKind;
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::terminal::printable_path;
+use crate::text::printable_path;
 
 /// How long one table of one file may take for one batch of addresses.
 const TIME_LIMIT: Duration = Duration::from_secs(10);

@@ -25,8 +25,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use crate::code::watchdog::{self, Watched};
-use crate::code::{Code, CodeFile, CodeId, Device, JitProcess, Source, Status};
+use crate::binaries::watchdog::{self, Watched};
+use crate::binaries::{Code, CodeFile, CodeId, Device, JitProcess, Source, Status};
 use crate::profile::{Binary, FrameKind};
 pub use advice::advice;
 use kernel::KernelSymbols;
@@ -216,7 +216,7 @@ impl Namer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::procfs::parse_maps;
+    use crate::processes::procfs::parse_maps;
 
     #[test]
     fn a_name_stays_while_profiles_use_it_and_is_found_again_later() {

@@ -8,7 +8,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use xz2::bufread::XzDecoder;
 use xz2::stream::Stream;
 
-use crate::code::{CodeFile, Mapped, elf};
+use crate::binaries::{CodeFile, Mapped, elf};
 
 const LARGEST_COPY_BYTES: u64 = 256 << 20;
 const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use object::elf::{R_X86_64_IRELATIVE, Rela64, Sym64};
 use object::{Architecture, LittleEndian as LE, Object, ObjectSection};
 
-use crate::code::elf::{self, Elf};
+use crate::binaries::elf::{self, Elf};
 
 const MOST_RELOCATIONS: usize = 16 << 20;
 

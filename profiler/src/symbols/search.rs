@@ -14,9 +14,9 @@ use object::Object;
 
 use super::debuginfod::Debuginfod;
 use super::opened::Opened;
-use crate::code::elf::{self, Elf};
-use crate::code::{CodeFile, Root};
-use crate::terminal::printable_path;
+use crate::binaries::elf::{self, Elf};
+use crate::binaries::{CodeFile, Root};
+use crate::text::printable_path;
 
 const SYSTEM_DIR: &str = "/usr/lib/debug";
 const LARGEST_CHECKSUMMED_BYTES: usize = 2 << 30;

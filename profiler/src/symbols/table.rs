@@ -12,8 +12,8 @@ use blazesym::symbolize::{Input, Symbolizer};
 use rustix::process::{Resource, getrlimit};
 
 use super::opened::Opened;
-use crate::code::elf;
-use crate::process::procfs;
+use crate::binaries::elf;
+use crate::processes::procfs;
 
 const LARGEST_TABLE_BYTES: usize = 1 << 30;
 /// A smaller table's pages are not worth finding.

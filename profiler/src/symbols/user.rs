@@ -11,7 +11,7 @@ use super::context::Context;
 use super::file::ParsedFile;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, guard, stand_in, table};
-use crate::code::{Code, CodeFile, CodeId, elf, open_regular};
+use crate::binaries::{Code, CodeFile, CodeId, elf, open_regular};
 use crate::profile::{Binary, FrameKind};
 
 /// What remembered answers may take together.

@@ -1,7 +1,7 @@
 //! Names the vDSO's unexported functions.
 
 use super::exports::Exports;
-use crate::code::CodeFile;
+use crate::binaries::CodeFile;
 
 /// `endbr64`, a frame that is set up and dropped, and the jump.
 const LONGEST_WRAPPER_BYTES: u64 = 16;

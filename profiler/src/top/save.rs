@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
-use crate::cli::UsageError;
 use crate::output::{Format, OutputArgs, Outputs};
 use crate::profile::Profile;
+use crate::usage::UsageError;
 
 /// One to look at, and one for `report` and `diff`.
 const DEFAULT_FORMATS: &[Format] = &[Format::Html, Format::Pprof];

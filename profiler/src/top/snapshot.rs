@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::flame::Flame;
 use crate::profile::{FrameKind, Profile, Row, RowKey, Table, Tally, Thread, rows_by_location};
-use crate::terminal::printable;
+use crate::text::printable;
 
 /// A process or a thread.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

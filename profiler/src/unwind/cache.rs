@@ -79,7 +79,7 @@ mod tests {
     use profiler_common::stack::Frame;
 
     use super::*;
-    use crate::kernel::SharedArray;
+    use crate::bpf::SharedArray;
 
     #[test]
     fn many_times_its_capacity_gives_right_answers_or_none() {

@@ -21,9 +21,9 @@ use cache::Writer;
 pub use memory::{LiveMemory, StackCopy};
 use rules::{Elf, Landmarks, RuleMaker};
 
-use crate::code::{CodeFile, CodeId, Source, watchdog};
-use crate::kernel::SharedArray;
-use crate::process::View;
+use crate::binaries::{CodeFile, CodeId, Source, watchdog};
+use crate::bpf::SharedArray;
+use crate::processes::View;
 
 /// No process has this many pages of code, so any address outside its mappings is a miss.
 const UNKNOWN_STAMP: u64 = 0;

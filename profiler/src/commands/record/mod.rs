@@ -14,13 +14,13 @@ use rustix::process::{Resource, getrlimit};
 use launch::Launched;
 use stats::Stats;
 
-use crate::cli::UsageError;
 use crate::cli::record::RecordArgs;
+use crate::config::Detail;
 use crate::output::{Destination, Outputs};
 use crate::profile::Profile;
 use crate::session::Session;
-use crate::session::config::Detail;
 use crate::signals::{STUCK_READING, StopSignals, in_background};
+use crate::usage::UsageError;
 
 /// With a command, the exit code is the command's, so our own failures need another, as for `timeout`.
 const OWN_FAILURE: u8 = 125;

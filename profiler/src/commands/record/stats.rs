@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::config::{Config, Mode};
 use crate::profile::{Accounting, FrameKind, Profile};
-use crate::session::config::{Config, Mode};
 use crate::session::name_of;
 
 #[derive(Serialize)]

@@ -12,7 +12,7 @@ use crate::profile::{
     Accounting, FrameKind, Measure, Profile, RowKey, StackId, Table, Tally, file_name, units,
 };
 use crate::symbols;
-use crate::terminal::printable;
+use crate::text::printable;
 
 const ROWS: usize = 5;
 const NAME_WIDTH: usize = 100;

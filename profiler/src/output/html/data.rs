@@ -11,7 +11,7 @@ use crate::profile::{
     Accounting, FrameId, FrameKind, Frames, Measure, Profile, Row, RowKey, Slice, Tally,
     rows_by_location,
 };
-use crate::terminal::printable;
+use crate::text::printable;
 
 #[derive(Serialize)]
 pub struct Data {

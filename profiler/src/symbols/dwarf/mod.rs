@@ -17,7 +17,7 @@ use foldhash::{HashMap, HashSet};
 use gimli::UnitOffset;
 
 use super::ranges::RangeIndex;
-use crate::code::Mapped;
+use crate::binaries::Mapped;
 pub use budget::{Budget, Error};
 use budget::{Result, unless_corrupt};
 use functions::Scope;

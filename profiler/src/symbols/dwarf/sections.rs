@@ -10,8 +10,8 @@ use memmap2::MmapMut;
 use object::{CompressionFormat, Object, ObjectSection};
 
 use super::budget::{Budget, Error, Result};
-use crate::code::Mapped;
-use crate::code::elf::{self, Elf};
+use crate::binaries::Mapped;
+use crate::binaries::elf::{self, Elf};
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 pub type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::budget::Result;
 use super::sections::{Flavor, Sections};
 use super::units::{Unit, Units};
-use crate::code::Mapped;
+use crate::binaries::Mapped;
 
 /// Opens the `.dwo` file that a unit names.
 pub type OpenSplit<'a> = &'a dyn Fn(&Path) -> Option<Rc<Mapped>>;

@@ -13,7 +13,7 @@ use lru::LruCache;
 
 use super::budget::{Budget, Error, Result};
 use super::sections::{Dwarf, Slice};
-use crate::code::elf::LONGEST_NAME;
+use crate::binaries::elf::LONGEST_NAME;
 use crate::symbols::demangle::{demangle, is_mangled};
 
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;

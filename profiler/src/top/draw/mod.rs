@@ -13,7 +13,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 
 use super::app::{App, Input, Pane, View};
 use super::fates;
-use crate::terminal::printable;
+use crate::text::printable;
 use style::ACCENT;
 
 const HELP: &[(&str, &str)] = &[

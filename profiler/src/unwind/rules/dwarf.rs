@@ -8,7 +8,7 @@ use profiler_common::rule::{Kind, Rule, Saved};
 use profiler_common::x86_64::{BP, BX, REGISTERS, RETURN_ADDRESS, SP};
 
 use super::{Canvas, Elf, Landmarks, x86_64};
-use crate::code::frames::{Bytes, Fde, FdeVisitor};
+use crate::binaries::frames::{Bytes, Fde, FdeVisitor};
 
 /// Bounds the work that a hostile file can cause for one chunk.
 const MAX_INSTRUCTION_BYTES: usize = 4 << 20;

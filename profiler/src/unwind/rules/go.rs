@@ -7,7 +7,7 @@ use profiler_common::reason::Reason;
 use profiler_common::rule::{Kind, Rule, Saved};
 
 use super::Canvas;
-use crate::code::gopclntab::Table;
+use crate::binaries::gopclntab::Table;
 
 /// These move to the scheduler's stack for good, and the goroutine may go on elsewhere.
 const ROOTS: [&[u8]; 2] = [b"runtime.mcall", b"runtime.morestack"];

@@ -13,10 +13,10 @@ use profiler_common::cache::{CHUNK_BYTES, row};
 use profiler_common::reason::Reason;
 use profiler_common::rule::Rule;
 
-use crate::code::Layout;
-use crate::code::elf::{self, PLT_SECTIONS};
-use crate::code::frames::FrameIndex;
-use crate::code::gopclntab::TableLocation;
+use crate::binaries::Layout;
+use crate::binaries::elf::{self, PLT_SECTIONS};
+use crate::binaries::frames::FrameIndex;
+use crate::binaries::gopclntab::TableLocation;
 
 /// The parts of a file that rules come from.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use std::thread::Builder;
 use std::time::Duration;
 
 use super::Device;
-use crate::terminal::printable_path;
+use crate::text::printable_path;
 
 /// How many seconds one wait may last.
 const PATIENCE: u32 = 5;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use profiler_common::stack::Frame;
 
-use crate::code::{Code, CodeId, Source};
+use crate::binaries::{Code, CodeId, Source};
 
 /// A file that nothing maps stays this long, since the same programs tend to run again.
 const IDLE_FILE_NS: u64 = 120_000_000_000;

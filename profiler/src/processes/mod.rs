@@ -3,12 +3,12 @@
 //! It follows perf's records of forks, execs, new mappings and exits. A process from before the
 //! recording is read from `/proc` when it is first sampled, so idle processes cost nothing.
 
+mod address_space;
 pub mod cgroups;
 mod codes;
 mod files;
-mod image;
 pub mod procfs;
-mod space;
+mod program;
 mod view;
 
 use foldhash::HashMap;
@@ -17,12 +17,12 @@ use profiler_common::stack::{Frame, Process};
 pub use codes::CodeNews;
 use codes::Codes;
 use files::Files;
-use image::{History, Image};
+use program::{History, Program};
 pub use view::View;
 
-use crate::code::CodeId;
-use crate::kernel::records::Change;
-use crate::kernel::{Changes, clock};
+use crate::binaries::CodeId;
+use crate::bpf::records::Change;
+use crate::bpf::{Changes, clock};
 
 const PROC_READ_INTERVAL_NS: u64 = 1_000_000_000;
 /// Unmapping has no record, and a mapping holds its file. So a program's mappings are checked
@@ -47,7 +47,7 @@ impl ProcessTable {
             let time_ns = record.time_ns;
             match record.change {
                 Change::Fork { pid, parent } => {
-                    let mut child = Image { born_ns: time_ns, parent, ..Image::default() };
+                    let mut child = Program { born_ns: time_ns, parent, ..Program::default() };
                     if let Some(parent) = self.current(parent) {
                         (child.space, child.is_complete) =
                             (parent.space.forked(), parent.is_complete);
@@ -55,22 +55,26 @@ impl ProcessTable {
                     outdated.extend(self.begin(pid, child));
                 }
                 Change::Exec { pid } => {
-                    let parent = self.current(pid).map_or(0, |image| image.parent);
-                    let image =
-                        Image { born_ns: time_ns, parent, is_complete: true, ..Image::default() };
-                    outdated.extend(self.begin(pid, image));
+                    let parent = self.current(pid).map_or(0, |program| program.parent);
+                    let program = Program {
+                        born_ns: time_ns,
+                        parent,
+                        is_complete: true,
+                        ..Program::default()
+                    };
+                    outdated.extend(self.begin(pid, program));
                 }
                 Change::Map { pid, region } => {
                     let history = self.histories.entry(pid).or_default();
                     if history.current().is_none() {
                         let born_ns =
-                            history.0.last().and_then(|image| image.ended_ns).unwrap_or(0);
-                        history.0.push(Image { born_ns, ..Image::default() });
+                            history.0.last().and_then(|program| program.ended_ns).unwrap_or(0);
+                        history.0.push(Program { born_ns, ..Program::default() });
                     }
-                    if let Some(image) = history.current()
-                        && image.space.map(region, time_ns)
+                    if let Some(program) = history.current()
+                        && program.space.map(region, time_ns)
                     {
-                        outdated.extend(image.key);
+                        outdated.extend(program.key);
                     }
                 }
                 Change::Exit { pid, tid } if pid == tid => self.exiting.push((pid, time_ns)),
@@ -80,26 +84,26 @@ impl ProcessTable {
         // After a loss nothing can be trusted, so each process is read again when next sampled.
         if let Some(lost_since_ns) = changes.lost_since_ns {
             log::debug!("records of new code were lost; processes will be read again");
-            for image in self.histories.values_mut().filter_map(History::current) {
-                image.ended_ns = Some(lost_since_ns.max(image.born_ns));
-                outdated.extend(image.key);
+            for program in self.histories.values_mut().filter_map(History::current) {
+                program.ended_ns = Some(lost_since_ns.max(program.born_ns));
+                outdated.extend(program.key);
             }
         }
         outdated
     }
 
-    fn current(&mut self, pid: u32) -> Option<&mut Image> {
+    fn current(&mut self, pid: u32) -> Option<&mut Program> {
         self.histories.get_mut(&pid)?.current()
     }
 
-    /// Returns the key of the image that this one ends.
-    fn begin(&mut self, pid: u32, image: Image) -> Option<u64> {
+    /// Returns the key of the program that this one ends.
+    fn begin(&mut self, pid: u32, program: Program) -> Option<u64> {
         let history = self.histories.entry(pid).or_default();
         let ended = history.current().and_then(|previous| {
-            previous.ended_ns = Some(image.born_ns);
+            previous.ended_ns = Some(program.born_ns);
             previous.key
         });
-        history.0.push(image);
+        history.0.push(program);
         ended
     }
 
@@ -111,24 +115,24 @@ impl ProcessTable {
                 .histories
                 .get(&pid)
                 .and_then(|history| history.0.last())
-                .map_or(0, |image| image.parent);
+                .map_or(0, |program| program.parent);
             pid
         });
         let history = self.histories.entry(process.pid).or_default();
         let index = history.find_or_add(process.key, process.started_ns, time_ns);
-        let image = &mut history.0[index];
-        image.walks += 1;
+        let program = &mut history.0[index];
+        program.walks += 1;
         let read = |pid, tid| procfs::regions(&procfs::folder(pid, tid)?, process);
         // Code that `mremap` moved has no record.
-        let lacks_code = !image.is_complete || image.space.at(address, time_ns).is_none();
-        if lacks_code && time_ns >= image.next_proc_read_ns {
-            image.next_proc_read_ns = clock::now_ns() + PROC_READ_INTERVAL_NS;
+        let lacks_code = !program.is_complete || program.space.at(address, time_ns).is_none();
+        if lacks_code && time_ns >= program.next_proc_read_ns {
+            program.next_proc_read_ns = clock::now_ns() + PROC_READ_INTERVAL_NS;
             // A fork that has already gone had its parent's mappings.
             let from_ancestor =
                 || ancestors.iter().filter(|&&pid| pid != 0).find_map(|&pid| read(pid, pid));
             if let Some(regions) = read(process.pid, process.tid).or_else(from_ancestor) {
-                image.space.fill_gaps(regions);
-                image.is_complete = true;
+                program.space.fill_gaps(regions);
+                program.is_complete = true;
             } else if procfs::is_forbidden(process.pid)
                 && !std::mem::replace(&mut self.has_warned, true)
             {
@@ -140,14 +144,14 @@ impl ProcessTable {
                 self.exiting.push((process.pid, time_ns));
             }
         }
-        if image.space.mappings().len() > 2 * image.checked_mappings + UNCHECKED_MAPPINGS {
+        if program.space.mappings().len() > 2 * program.checked_mappings + UNCHECKED_MAPPINGS {
             if let Some(shown) = read(process.pid, process.tid) {
-                image.space.retire_unmapped(&shown, clock::now_ns());
+                program.space.retire_unmapped(&shown, clock::now_ns());
             }
-            image.checked_mappings = image.space.mappings().len();
+            program.checked_mappings = program.space.mappings().len();
         }
         View {
-            image,
+            program,
             process: *process,
             ancestors,
             place: None,
@@ -159,24 +163,26 @@ impl ProcessTable {
     /// Forgets what ended before `settled_ns`: every sample from before then has been walked.
     pub fn tidy(&mut self, settled_ns: u64, now_ns: u64) {
         self.exiting.retain(|&(pid, time_ns)| {
-            let Some(image) = self.histories.get_mut(&pid).and_then(History::current) else {
+            let Some(program) = self.histories.get_mut(&pid).and_then(History::current) else {
                 return time_ns >= settled_ns;
             };
-            if image.born_ns > time_ns {
+            if program.born_ns > time_ns {
                 return false;
             }
             let exists = procfs::exists(pid);
             if !exists {
-                image.ended_ns = Some(now_ns);
+                program.ended_ns = Some(now_ns);
             }
             exists
         });
         self.exiting.sort_unstable_by_key(|&(pid, time_ns)| (pid, std::cmp::Reverse(time_ns)));
         self.exiting.dedup_by_key(|(pid, _)| *pid);
-        self.histories.retain(|_, History(images)| {
-            images.retain(|image| image.ended_ns.is_none_or(|ended| ended >= settled_ns));
-            images.iter_mut().for_each(|image| image.space.forget_replaced_before(settled_ns));
-            !images.is_empty()
+        self.histories.retain(|_, History(programs)| {
+            programs.retain(|program| program.ended_ns.is_none_or(|ended| ended >= settled_ns));
+            programs
+                .iter_mut()
+                .for_each(|program| program.space.forget_replaced_before(settled_ns));
+            !programs.is_empty()
         });
         self.codes.tidy(now_ns);
         self.files.tidy();

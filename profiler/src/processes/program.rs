@@ -3,12 +3,12 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::address_space::AddressSpace;
 use super::codes::KnownCode;
-use super::space::Space;
-use crate::code::JitProcess;
+use crate::binaries::JitProcess;
 
 #[derive(Default)]
-pub struct Image {
+pub struct Program {
     /// 0 if it began before we looked.
     pub born_ns: u64,
     pub ended_ns: Option<u64>,
@@ -16,7 +16,7 @@ pub struct Image {
     pub parent: u32,
     /// The kernel's name for it, once it has been sampled.
     pub key: Option<u64>,
-    pub space: Space,
+    pub space: AddressSpace,
     /// Whether `space` has every mapping, rather than only those made while we looked.
     pub is_complete: bool,
     pub next_proc_read_ns: u64,
@@ -29,34 +29,35 @@ pub struct Image {
     pub jit_codes: Vec<(u32, Rc<KnownCode>)>,
 }
 
-/// The images that a pid has had lately, oldest first.
+/// The programs that a pid has had lately, oldest first.
 #[derive(Default)]
-pub struct History(pub Vec<Image>);
+pub struct History(pub Vec<Program>);
 
 impl History {
-    pub fn current(&mut self) -> Option<&mut Image> {
-        self.0.last_mut().filter(|image| image.ended_ns.is_none())
+    pub fn current(&mut self) -> Option<&mut Program> {
+        self.0.last_mut().filter(|program| program.ended_ns.is_none())
     }
 
-    /// The index of the image that a sample belongs to. Records may have been lost, so the
-    /// kernel's key has the last word: an image never stands for two keys.
+    /// The index of the program that a sample belongs to. Records may have been lost, so the
+    /// kernel's key has the last word: a program never stands for two keys.
     pub fn find_or_add(&mut self, key: u64, started_ns: u64, time_ns: u64) -> usize {
-        let was_running = |image: &Image| {
-            image.born_ns <= time_ns && image.ended_ns.is_none_or(|end| time_ns < end)
+        let was_running = |program: &Program| {
+            program.born_ns <= time_ns && program.ended_ns.is_none_or(|end| time_ns < end)
         };
-        let is_unclaimed = |image: &Image| {
-            image.key.is_none() && (image.born_ns == 0 || image.born_ns >= started_ns)
+        let is_unclaimed = |program: &Program| {
+            program.key.is_none() && (program.born_ns == 0 || program.born_ns >= started_ns)
         };
-        let fits =
-            |image: &Image| was_running(image) && (image.key == Some(key) || is_unclaimed(image));
+        let fits = |program: &Program| {
+            was_running(program) && (program.key == Some(key) || is_unclaimed(program))
+        };
         let index = self.0.iter().rposition(fits).unwrap_or_else(|| {
-            let index = self.0.partition_point(|image| image.born_ns <= time_ns);
+            let index = self.0.partition_point(|program| program.born_ns <= time_ns);
             let ended_ns = self.0.get(index).map(|next| next.born_ns);
             let mut born_ns = 0;
             if let Some(previous) = self.0[..index].last_mut() {
                 born_ns = time_ns.min(*previous.ended_ns.get_or_insert(time_ns));
             }
-            self.0.insert(index, Image { born_ns, ended_ns, ..Image::default() });
+            self.0.insert(index, Program { born_ns, ended_ns, ..Program::default() });
             index
         });
         self.0[index].key = Some(key);
@@ -70,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_sample_from_before_an_exec_is_not_the_new_programs() {
-        let mut history = History(vec![Image { born_ns: 50, ..Image::default() }]);
+        let mut history = History(vec![Program { born_ns: 50, ..Program::default() }]);
         assert_eq!(history.find_or_add(1, 5, 40), 0);
         assert_eq!(history.0[0].ended_ns, Some(50));
         assert_eq!(history.find_or_add(2, 5, 60), 1);

@@ -9,7 +9,7 @@ use profiler_common::stack::Process;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use crate::kernel::records::{MappedFile, Region};
+use crate::bpf::records::{MappedFile, Region};
 
 /// A thread id works here too.
 pub fn exists(id: u32) -> bool {

@@ -55,7 +55,7 @@ fn with_fix(cause: &str, fix: &str) -> String {
 }
 
 /// Fails with the first reason that recording cannot work here.
-pub fn preflight() -> Result<()> {
+pub fn check() -> Result<()> {
     let mut findings = CHECKS.iter().map(|(_, check)| check());
     match findings.find(|finding| finding.severity == Severity::Blocking) {
         Some(finding) => bail!(finding.text),

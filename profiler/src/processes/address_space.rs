@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::files::Backing;
-use crate::kernel::records::{MappedFile, Region};
+use crate::bpf::records::{MappedFile, Region};
 
 /// Beyond the kernel's default limit on mappings.
 const MAX_MAPPINGS: usize = 1 << 16;
@@ -26,7 +26,7 @@ pub struct Origin {
 }
 
 #[derive(Clone, Default)]
-pub struct Space {
+pub struct AddressSpace {
     /// Sorted and disjoint. Forks share it until one of them changes.
     current: Rc<Vec<Mapping>>,
     /// With the time at which each was replaced. A sample may be read after that.
@@ -58,7 +58,7 @@ impl Mapping {
     }
 }
 
-impl Space {
+impl AddressSpace {
     pub fn forked(&self) -> Self {
         Self { current: self.current.clone(), replaced: Vec::new() }
     }
@@ -152,13 +152,13 @@ mod tests {
         Region { start, end, offset: 0, file }
     }
 
-    fn inode_and_offset(space: &Space, address: u64, time_ns: u64) -> Option<(u64, u64)> {
+    fn inode_and_offset(space: &AddressSpace, address: u64, time_ns: u64) -> Option<(u64, u64)> {
         space.at(address, time_ns).map(|it| (it.origin.file.inode, address - it.start + it.offset))
     }
 
     #[test]
     fn an_address_means_what_was_there_at_the_time() {
-        let mut space = Space::default();
+        let mut space = AddressSpace::default();
         space.map(region(100, 200, 1), 10);
         space.map(region(120, 150, 2), 20);
         let at = |address, time_ns| inode_and_offset(&space, address, time_ns);
@@ -168,7 +168,7 @@ mod tests {
 
     #[test]
     fn unmapped_code_still_serves_earlier_samples() {
-        let mut space = Space::default();
+        let mut space = AddressSpace::default();
         space.map(region(100, 200, 1), 10);
         space.map(region(200, 300, 2), 10);
         space.retire_unmapped(&[region(50, 100, 3), region(250, 300, 2)], 20);
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_late_look_at_proc_does_not_rewrite_the_past() {
-        let mut space = Space::default();
+        let mut space = AddressSpace::default();
         space.map(region(120, 150, 2), 20);
         space.fill_gaps(vec![region(100, 200, 2)]);
         assert_eq!(inode_and_offset(&space, 130, 15), None);

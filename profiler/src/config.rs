@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-pub use crate::kernel::Pace;
+pub use crate::bpf::Pace;
 use crate::profile::GroupBy;
 use crate::symbols;
 

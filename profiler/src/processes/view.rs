@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use profiler_common::stack::{Frame, Process};
 
+use super::address_space::Mapping;
 use super::codes::{Codes, KnownCode};
 use super::files::{Backing, Files, Whereabouts};
-use super::image::Image;
 use super::procfs;
-use super::space::Mapping;
-use crate::code::{JitProcess, Source};
-use crate::kernel::clock;
+use super::program::Program;
+use crate::binaries::{JitProcess, Source};
+use crate::bpf::clock;
 
 /// A JIT may reserve far more than it uses. Beyond this many 4 GiB spans, its code is unknown.
 const MAX_JIT_SPANS: usize = 256;
 
 pub struct View<'a> {
-    pub(super) image: &'a mut Image,
+    pub(super) program: &'a mut Program,
     pub(super) process: Process,
     /// Nearest first.
     pub(super) ancestors: [u32; 4],
@@ -35,26 +35,26 @@ pub struct Span {
 
 impl View<'_> {
     pub fn is_running(&self) -> bool {
-        self.image.ended_ns.is_none()
+        self.program.ended_ns.is_none()
     }
 
     pub fn is_first_walk(&self) -> bool {
-        self.image.walks == 1
+        self.program.walks == 1
     }
 
     pub fn is_complete(&self) -> bool {
-        self.image.is_complete
+        self.program.is_complete
     }
 
     pub fn frame(&mut self, address: u64, time_ns: u64) -> Option<(Frame, Rc<KnownCode>)> {
-        let mapping = self.image.space.at(address, time_ns)?.clone();
+        let mapping = self.program.space.at(address, time_ns)?.clone();
         self.frame_in(&mapping, address)
     }
 
     /// All of the program's code, in order. This opens each file while it is still in reach.
     pub fn spans(&mut self) -> Vec<Span> {
         let mut spans = Vec::new();
-        for mapping in self.image.space.forked().mappings() {
+        for mapping in self.program.space.forked().mappings() {
             let mut start = mapping.start;
             // The vsyscall page lies among the kernel's addresses.
             while start < mapping.end.min(1 << 63)
@@ -86,7 +86,7 @@ impl View<'_> {
     }
 
     fn jit_code(&mut self, upper_half: u32) -> Option<Rc<KnownCode>> {
-        let Image { jit, jit_codes, .. } = &mut *self.image;
+        let Program { jit, jit_codes, .. } = &mut *self.program;
         if let Some((_, known)) = jit_codes.iter().find(|(upper, _)| *upper == upper_half) {
             return Some(known.clone());
         }

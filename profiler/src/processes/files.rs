@@ -14,12 +14,12 @@ use foldhash::HashMap;
 use rustix::fs::{AtFlags, CWD, MemfdFlags, Mode, OFlags, StatxFlags};
 use rustix::process::Resource;
 
+use super::address_space::Mapping;
 use super::codes::{Codes, KnownCode};
 use super::procfs;
-use super::space::Mapping;
-use crate::code::{CodeFile, Mapped, Root, Source, Stamp, Status, open_regular, watchdog};
-use crate::kernel::clock;
-use crate::kernel::records::MappedFile;
+use crate::binaries::{CodeFile, Mapped, Root, Source, Stamp, Status, open_regular, watchdog};
+use crate::bpf::clock;
+use crate::bpf::records::MappedFile;
 
 /// The slack between a file's timestamps and our estimate of when it was mapped.
 const CLOCK_SLACK: Duration = Duration::from_millis(1);

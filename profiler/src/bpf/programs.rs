@@ -16,7 +16,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::sizes::Sizes;
 use super::sys::{AllAtomic, SharedArray};
 use super::{Plan, Waits, btf};
-use crate::code::Mapped;
+use crate::binaries::Mapped;
 
 static OBJECT: &[u8] =
     aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));

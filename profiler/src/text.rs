@@ -1,0 +1,18 @@
+//! Keeps text from users and profiled processes from acting on whatever shows it.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+/// Replaces whatever a terminal, an XML parser or a line-based reader would act on.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
+}
+
+/// For a path that a profiled process chose: a line break in it would start a message of its own.
+pub fn printable_path(path: impl AsRef<Path>) -> String {
+    printable(&path.as_ref().to_string_lossy()).into_owned()
+}
