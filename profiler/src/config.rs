@@ -3,18 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ValueEnum;
-
-pub use crate::bpf::Pace;
 use crate::profile::GroupBy;
-use crate::symbols;
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub targets: Targets,
     pub mode: Mode,
     pub event: Event,
-    /// As the user gave it.
+    /// The rate or period that the user gave, if any.
     pub pace: Option<Pace>,
     /// Replaces the rate that the targets imply, where the user gave none.
     pub default_hertz: Option<u32>,
@@ -26,7 +22,7 @@ pub struct Config {
     pub detail: Detail,
     /// How often the kernel's counts are drained into a time slice.
     pub drain_interval: Duration,
-    pub naming: symbols::Options,
+    pub naming: Naming,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -40,43 +36,72 @@ pub struct Targets {
     pub command: Option<String>,
     pub excluded_pids: Vec<u32>,
     pub excluded_comms: Vec<String>,
-    /// Empty for all.
+    /// An empty list stands for every CPU.
     pub cpus: Vec<u32>,
     pub idle: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Time on a CPU
     #[default]
     Cpu,
-    /// Time blocked, or waiting for a CPU
     OffCpu,
-    /// Both, adding up to each thread's elapsed time
     Wall,
-    /// Kernel lock contention and futex waits
     Lock,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+impl Mode {
+    /// The name that the command line and `--stats` use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::OffCpu => "off-cpu",
+            Self::Wall => "wall",
+            Self::Lock => "lock",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Event {
     #[default]
     CpuClock,
-    #[value(alias = "cpu-cycles")]
     Cycles,
     Instructions,
     CacheMisses,
     BranchMisses,
-    #[value(alias = "faults")]
     PageFaults,
     MajorFaults,
-    #[value(alias = "cs")]
     ContextSwitches,
-    #[value(alias = "migrations")]
     CpuMigrations,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+impl Event {
+    /// The name that perf, the command line and `--stats` use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CpuClock => "cpu-clock",
+            Self::Cycles => "cycles",
+            Self::Instructions => "instructions",
+            Self::CacheMisses => "cache-misses",
+            Self::BranchMisses => "branch-misses",
+            Self::PageFaults => "page-faults",
+            Self::MajorFaults => "major-faults",
+            Self::ContextSwitches => "context-switches",
+            Self::CpuMigrations => "cpu-migrations",
+        }
+    }
+}
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Hertz(u32),
+    /// Events per sample.
+    Period(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stacks {
     #[default]
     Both,
@@ -84,12 +109,12 @@ pub enum Stacks {
     Kernel,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unwind {
-    /// Unwind rules where the code has them, frame pointers elsewhere
+    /// Unwind rules where the code has them, frame pointers elsewhere.
     #[default]
     Auto,
-    /// Frame pointers alone
+    /// Frame pointers alone.
     Fp,
 }
 
@@ -102,4 +127,14 @@ pub enum Detail {
     Threads,
     /// The same, with each thread's cgroup.
     Cgroups,
+}
+
+/// How addresses are turned into names.
+#[derive(Clone, Debug)]
+pub struct Naming {
+    pub lines: bool,
+    pub inlined: bool,
+    pub debug_dirs: Vec<PathBuf>,
+    /// The most memory for one file's debug info, and also for all parsed files together.
+    pub debug_memory_bytes: usize,
 }

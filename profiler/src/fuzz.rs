@@ -3,7 +3,6 @@
 use std::hint::black_box;
 use std::io;
 
-use clap::ValueEnum;
 use profiler_common::cache::CHUNK_BYTES;
 
 use crate::binaries::Layout;
@@ -32,7 +31,7 @@ pub fn gopclntab(data: &[u8]) {
 pub fn saved_profile(data: &[u8]) {
     let options = input::Options { lines: data.len().is_multiple_of(2), sample_type: None };
     let Ok(profile) = input::read(data, &options) else { return };
-    for format in Format::value_variants() {
+    for format in Format::ALL {
         format.write(&profile, &mut io::sink()).expect("a sink takes everything");
     }
     if let Ok(comparison) = Comparison::new([(profile.clone(), "a"), (profile, "b")]) {

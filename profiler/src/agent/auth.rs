@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::config::BackEndConfig;
 use super::lock;
-use crate::cli::agent::BackEndArgs;
 use crate::usage::UsageError;
 
 const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
@@ -24,24 +24,24 @@ pub struct Auth {
 
 impl Auth {
     /// `None` if the user gave no token.
-    pub fn new(args: &BackEndArgs) -> Result<Option<Self>> {
+    pub fn new(config: &BackEndConfig) -> Result<Option<Self>> {
         let variable = std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty());
-        let token = match (&args.token_file, variable) {
+        let token = match (&config.token_file, variable) {
             (Some(path), _) => read_token(path)?,
             (None, Some(token)) => parse_token(token.as_encoded_bytes()).context(TOKEN_VARIABLE)?,
-            (None, None) if args.basic_user.is_some() => {
+            (None, None) if config.basic_user.is_some() => {
                 let fault = format!("--basic-user needs --token-file or {TOKEN_VARIABLE}");
                 return Err(UsageError(fault).into());
             }
             (None, None) => return Ok(None),
         };
-        if args.basic_user.as_ref().is_some_and(|user| user.contains(':')) {
+        if config.basic_user.as_ref().is_some_and(|user| user.contains(':')) {
             let fault = "--basic-user takes a name alone; the password goes in --token-file";
             return Err(UsageError(fault.to_owned()).into());
         }
         Ok(Some(Self {
-            file: args.token_file.clone().filter(|path| path.is_file()),
-            basic_user: args.basic_user.clone(),
+            file: config.token_file.clone().filter(|path| path.is_file()),
+            basic_user: config.basic_user.clone(),
             last_token: Mutex::new(token),
         }))
     }

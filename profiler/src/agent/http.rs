@@ -14,9 +14,9 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::unversioned::transport::DefaultConnector;
 
 use super::auth::Auth;
+use super::config::BackEndConfig;
 use super::resolver::CachingResolver;
 use super::sink::Outcome;
-use crate::cli::agent::BackEndArgs;
 use crate::usage::UsageError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,17 +48,17 @@ pub struct Answer {
 }
 
 impl Client {
-    pub fn new(url: Uri, args: &BackEndArgs, auth: Option<Arc<Auth>>) -> Result<Self> {
+    pub fn new(url: Uri, config: &BackEndConfig, auth: Option<Arc<Auth>>) -> Result<Self> {
         let headers: HeaderMap =
-            args.header.iter().map(|text| header(text)).collect::<Result<_, _>>()?;
+            config.headers.iter().map(|text| header(text)).collect::<Result<_, _>>()?;
         if auth.is_some() && headers.contains_key(AUTHORIZATION) {
             let fault = "give either a token or an Authorization header, not both";
             return Err(UsageError(fault.to_owned()).into());
         }
         let is_tls = url.scheme_str() == Some("https");
         let mut tls = TlsConfig::builder();
-        if is_tls || args.ca_file.is_some() {
-            tls = tls.root_certs(root_certs(args.ca_file.as_deref())?);
+        if is_tls || config.ca_file.is_some() {
+            tls = tls.root_certs(root_certs(config.ca_file.as_deref())?);
         }
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())

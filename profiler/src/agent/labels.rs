@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::config::BackEndConfig;
 use super::origin::Origin;
-use crate::cli::agent::BackEndArgs;
 use crate::usage::UsageError;
 
 /// Pyroscope allows a series 30 labels by default. The rest are ours and the server's own.
@@ -34,9 +34,9 @@ pub struct Labels {
 }
 
 impl Labels {
-    pub fn new(args: &BackEndArgs) -> Result<Self, UsageError> {
+    pub fn new(config: &BackEndConfig) -> Result<Self, UsageError> {
         let mut custom = BTreeMap::new();
-        for label in &args.label {
+        for label in &config.labels {
             let fault = |fault| UsageError(format!("--label {label}: {fault}"));
             let (key, value) = parse(label).map_err(fault)?;
             if custom.insert(key.to_owned(), value.to_owned()).is_some() {
@@ -52,8 +52,8 @@ impl Labels {
         };
         let kernel_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         Ok(Self {
-            service: name("--service", &args.service)?,
-            host: name("--host-name", &args.host_name)?.unwrap_or_else(kernel_name),
+            service: name("--service", &config.service)?,
+            host: name("--host-name", &config.host_name)?.unwrap_or_else(kernel_name),
             custom,
         })
     }

@@ -4,6 +4,7 @@
 //! delivers them, so a destination that is slow or down holds up neither sampling nor the others.
 
 mod auth;
+mod config;
 mod folder;
 mod http;
 mod labels;
@@ -22,16 +23,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::cli::agent::{BackEndArgs, FolderArgs};
 use crate::profile::{Accounting, Profile};
 use auth::Auth;
+pub use config::{BackEndConfig, FolderConfig};
 use http::Client;
 use labels::Labels;
 use outbox::Outbox;
 use sink::Sink;
 
 /// Checks the destinations as far as that needs no network.
-pub fn open_sinks(folder: &FolderArgs, back_end: &BackEndArgs) -> Result<Vec<Box<dyn Sink>>> {
+pub fn open_sinks(
+    folder: Option<&FolderConfig>,
+    back_end: &BackEndConfig,
+) -> Result<Vec<Box<dyn Sink>>> {
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
     if back_end.pyroscope.is_some() || back_end.otlp.is_some() {
         let labels = Labels::new(back_end)?;
@@ -49,8 +53,8 @@ pub fn open_sinks(folder: &FolderArgs, back_end: &BackEndArgs) -> Result<Vec<Box
         }
     }
     // Last, so that bad usage leaves no new folder behind.
-    if let Some(dir) = &folder.dir {
-        sinks.push(Box::new(folder::Folder::open(dir, folder.keep, folder.max_size)?));
+    if let Some(folder) = folder {
+        sinks.push(Box::new(folder::Folder::open(&folder.dir, folder.keep, folder.max_bytes)?));
     }
     Ok(sinks)
 }

@@ -4,6 +4,8 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
 
+pub use crate::config::Pace;
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub filter: Filter,
@@ -36,13 +38,6 @@ pub struct SampledEvent {
     /// perf's `type` and `config`.
     pub code: (u32, u32),
     pub pace: Pace,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    Hertz(u32),
-    /// Events per sample.
-    Period(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

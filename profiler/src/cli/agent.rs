@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args};
 
 use super::sampling::SamplingArgs;
 use super::values;
+use crate::agent::{BackEndConfig, FolderConfig};
 
 const FOLDER: &str = "To a folder";
 const BACK_END: &str = "To a back end";
@@ -82,6 +83,28 @@ pub struct BackEndArgs {
     /// Trust only the certificate authorities in this PEM file [default: the system's]
     #[arg(long, value_name = "FILE", requires = "back_end", help_heading = BACK_END)]
     pub ca_file: Option<PathBuf>,
+}
+
+impl FolderArgs {
+    pub fn into_config(self) -> Option<FolderConfig> {
+        Some(FolderConfig { dir: self.dir?, keep: self.keep, max_bytes: self.max_size })
+    }
+}
+
+impl BackEndArgs {
+    pub fn into_config(self) -> BackEndConfig {
+        BackEndConfig {
+            pyroscope: self.pyroscope,
+            otlp: self.otlp,
+            labels: self.label,
+            service: self.service,
+            host_name: self.host_name,
+            headers: self.header,
+            token_file: self.token_file,
+            basic_user: self.basic_user,
+            ca_file: self.ca_file,
+        }
+    }
 }
 
 /// `--keep 7` may well mean days, and a wrong guess deletes profiles.

@@ -1,7 +1,9 @@
 //! The command line: parsed here, resolved into a config by each command.
 
 pub mod agent;
+mod choices;
 mod examples;
+mod output;
 pub mod record;
 pub mod report;
 pub mod sampling;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::output::OutputArgs;
 use super::sampling::SamplingArgs;
 use super::values;
-use crate::output::OutputArgs;
 
 #[derive(Debug, Args)]
 pub struct RecordArgs {

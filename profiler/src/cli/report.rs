@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use clap::Args;
 use regex::Regex;
 
+use super::output::OutputArgs;
 use super::values;
 use crate::input::{Options, Selection};
-use crate::output::{OutputArgs, text};
+use crate::output::text;
 use crate::profile::filter::{Filter, Moment, Span};
 use crate::profile::{GroupBy, RowKey};
 use crate::usage::UsageError;

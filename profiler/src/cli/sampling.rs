@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::{Args, FromArgMatches, value_parser};
 
 use super::values::{self, CpuList};
-use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
+use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
 use crate::profile::GroupBy;
-use crate::symbols;
 
 const TARGETS: &str = "Targets (default: the whole machine)";
 const SAMPLING: &str = "Sampling";
@@ -103,6 +102,12 @@ fn frequency(text: &str) -> Result<u32, String> {
 }
 
 impl SamplingArgs {
+    /// Parses `flags` as if they had followed `profiler record`.
+    pub fn parse(flags: &[&str]) -> Result<Self, clap::Error> {
+        let parser = Self::augment_args(clap::Command::new("").no_binary_name(true));
+        Self::from_arg_matches(&parser.try_get_matches_from(flags)?)
+    }
+
     /// The caller may go on to set the launched command, the default rate and the detail.
     pub fn into_config(self) -> Config {
         Config {
@@ -129,7 +134,7 @@ impl SamplingArgs {
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),
-            naming: symbols::Options {
+            naming: Naming {
                 lines: self.lines,
                 inlined: !self.no_inline,
                 debug_dirs: self.debug_dir,

@@ -24,7 +24,8 @@ const NAMING_GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     let signals = StopSignals::new()?;
-    let sinks = agent::open_sinks(&args.folder, &args.back_end)?;
+    let (folder, back_end) = (args.folder.into_config(), args.back_end.into_config());
+    let sinks = agent::open_sinks(folder.as_ref(), &back_end)?;
     let listener = args.metrics.map(metrics::listen).transpose()?;
 
     let mut config = args.sampling.into_config();

@@ -16,7 +16,7 @@ const FUNCTIONS_NAMED: usize = 5;
 
 pub fn run(args: DiffArgs) -> Result<ExitCode> {
     let selection = args.selection.into_selection()?;
-    let outputs = Outputs::prepare(args.output, "-")?;
+    let outputs = Outputs::prepare(args.output.into_request(), "-")?;
     if !outputs.formats().all(|format| diff::FORMATS.contains(&format)) {
         bail!(UsageError("diff writes text (.txt), svg (.svg) or folded (.folded)".into()));
     }

@@ -4,7 +4,6 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, FromArgMatches};
 
 use crate::cli::sampling::SamplingArgs;
 use crate::preflight::{self, Finding, Severity};
@@ -53,9 +52,8 @@ fn hardware_counters() -> Finding {
 /// Loads and attaches everything that a recording of this process with `flags` would.
 fn try_recording(flags: [&str; 2]) -> Result<()> {
     let own_pid = std::process::id().to_string();
-    let parser = SamplingArgs::augment_args(clap::Command::new("").no_binary_name(true));
-    let matches = parser.try_get_matches_from([flags, ["--pid", &own_pid]].concat())?;
-    Session::start(SamplingArgs::from_arg_matches(&matches)?.into_config()).map(drop)
+    let args = SamplingArgs::parse(&[flags, ["--pid", &own_pid]].concat())?;
+    Session::start(args.into_config()).map(drop)
 }
 
 fn print(name: &str, finding: &Finding) {

@@ -8,7 +8,7 @@ use crate::output::{Format, Outputs, text};
 
 pub fn run(args: ReportArgs) -> anyhow::Result<ExitCode> {
     let mut selection = args.selection.into_selection()?;
-    let outputs = Outputs::prepare(args.output, "-")?;
+    let outputs = Outputs::prepare(args.output.into_request(), "-")?;
     selection.options.lines = args.lines;
     selection.keeps_slices = outputs.needs_threads();
 

@@ -34,7 +34,7 @@ pub async fn run(args: TopArgs) -> Result<ExitCode> {
         let fix = "without a terminal, use `profiler record -o FILE`";
         bail!(UsageError(format!("-o names where the s key saves; {fix}")));
     }
-    let saver = Saver::new(args.outputs)?;
+    let saver = Saver::new(args.outputs.into_request())?;
     let mut stop_signals = StopSignals::new()?;
     let session = Session::start(args.sampling.into_config())?;
     let feed = Feed::new(&session, args.interval, intervals as usize, args.duration);

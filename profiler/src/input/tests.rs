@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
 
-use clap::ValueEnum;
 use fastrand::Rng;
 
 use super::{Options, read};
@@ -57,7 +56,7 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
         period: if has_period { rng.u64(1..10_000_000) } else { 0 },
         start: Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(rng.u64(1..1 << 62))),
         duration: Duration::from_secs(3),
-        group_by: *rng.choice(GroupBy::value_variants()).unwrap(),
+        group_by: rng.choice(GroupBy::ALL).unwrap(),
         measure,
     };
 
@@ -166,7 +165,7 @@ fn no_format_passes_on_a_control_character() {
 fn self_shares_add_up_and_no_total_passes_the_whole() {
     for seed in SEEDS {
         let profile = random_profile(seed, PRINTABLE);
-        for &key in RowKey::value_variants() {
+        for key in [RowKey::Function, RowKey::File, RowKey::Comm, RowKey::Pid] {
             let Table { rows, total } = Table::new(&profile, key);
             assert_eq!(rows.iter().map(|row| row.own).sum::<Tally>(), total, "seed {seed}");
             let is_ordered =
@@ -207,7 +206,7 @@ fn damaged_files_are_refused_or_can_be_written_again() {
                 Err(_) => refused += 1,
                 Ok(damaged) => {
                     accepted += 1;
-                    for format in Format::value_variants() {
+                    for format in Format::ALL {
                         format.write(&damaged, &mut Vec::new()).unwrap();
                     }
                 }

@@ -3,29 +3,24 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use clap::ValueEnum;
-
 use super::{folded, html, pprof, speedscope, svg, text};
 use crate::profile::Profile;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// A flame graph (.svg)
     Svg,
-    /// One line per stack (.folded, .collapsed)
     Folded,
-    /// The saved profile, for report, diff and go tool pprof (.pb.gz, .pprof)
     Pprof,
-    /// An interactive page, in one file (.html)
     Html,
-    /// For the speedscope viewer (.speedscope.json)
     Speedscope,
-    /// A table of the hottest functions (.txt)
     Text,
 }
 
 impl Format {
-    /// The usual one first.
+    pub const ALL: [Self; 6] =
+        [Self::Svg, Self::Folded, Self::Pprof, Self::Html, Self::Speedscope, Self::Text];
+
+    /// The endings of file names that choose this format, with the usual one first.
     pub fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Svg => &[".svg"],
@@ -39,7 +34,7 @@ impl Format {
 
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-        (Self::value_variants().iter().copied())
+        (Self::ALL.into_iter())
             .find(|format| format.extensions().iter().any(|extension| name.ends_with(extension)))
     }
 

@@ -13,4 +13,4 @@ pub mod text;
 
 pub use destination::Destination;
 pub use format::Format;
-pub use outputs::{OutputArgs, Outputs};
+pub use outputs::{OutputRequest, Outputs};

@@ -4,19 +4,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::{Args, ValueEnum};
 
 use super::{Destination, Format};
 use crate::profile::Profile;
 use crate::usage::UsageError;
 
-#[derive(Clone, Debug, Default, Args)]
-pub struct OutputArgs {
-    /// Write here, in the format that the extension names; repeatable; - is standard output
-    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
-    pub output: Vec<PathBuf>,
-    /// The format of outputs whose extension names none, such as -
-    #[arg(long, value_name = "NAME", value_enum, help_heading = "Output")]
+/// The outputs as the user named them, not yet checked.
+#[derive(Clone, Debug)]
+pub struct OutputRequest {
+    pub paths: Vec<PathBuf>,
+    /// The format of the paths whose extension names none.
     pub format: Option<Format>,
 }
 
@@ -28,11 +25,11 @@ impl Outputs {
     ///
     /// Without `-o`, the output is `default_path`, with the extension of `--format`. Standard
     /// output gets the table if it is that default, and folded text otherwise.
-    pub fn prepare(args: OutputArgs, default_path: &str) -> Result<Self> {
+    pub fn prepare(request: OutputRequest, default_path: &str) -> Result<Self> {
         let stream_format = if default_path == "-" { Format::Text } else { Format::Folded };
-        let mut paths = args.output;
+        let mut paths = request.paths;
         if paths.is_empty() {
-            paths.push(match (args.format, default_path.split_once('.')) {
+            paths.push(match (request.format, default_path.split_once('.')) {
                 (Some(format), Some((stem, _))) => [stem, format.extensions()[0]].concat().into(),
                 _ => default_path.into(),
             });
@@ -40,7 +37,7 @@ impl Outputs {
         let mut outputs: Vec<(Destination, Format)> = Vec::new();
         for path in paths {
             let destination = Destination::check(&path)?;
-            let format = (Format::of_path(&path).or(args.format))
+            let format = (Format::of_path(&path).or(request.format))
                 .or((!destination.is_file()).then_some(stream_format))
                 .ok_or_else(|| unknown_format(&path))?;
             if format == Format::Pprof && destination.is_terminal() {
@@ -107,7 +104,7 @@ impl Outputs {
 }
 
 fn unknown_format(path: &Path) -> UsageError {
-    let known: Vec<_> = Format::value_variants().iter().map(|it| it.extensions()[0]).collect();
+    let known: Vec<_> = Format::ALL.iter().map(|it| it.extensions()[0]).collect();
     UsageError(format!(
         "the name {} gives no format; end it in one of {}, or add --format",
         path.display(),

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use clap::ValueEnum;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::fast::RandomState;
@@ -88,7 +87,7 @@ impl<'a> Encoder<'a> {
         let notes = Notes {
             format_version: pprof::FORMAT_VERSION,
             subject: meta.subject.clone(),
-            group_by: meta.group_by.to_possible_value().unwrap_or_default().get_name().to_owned(),
+            group_by: meta.group_by.name().to_owned(),
             sampled_event: matches!(meta.measure, Measure::Event(_)),
             accounting: self.profile.accounting.clone(),
         };

@@ -117,17 +117,28 @@ impl Measure {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// Which root frames a stack gets: see [`Thread::root_names`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum GroupBy {
-    /// The process's name
     #[default]
     Comm,
-    /// The process's name and pid
     Pid,
-    /// The process, then each of its threads
     Thread,
-    /// No root frame
     None,
+}
+
+impl GroupBy {
+    pub const ALL: [Self; 4] = [Self::Comm, Self::Pid, Self::Thread, Self::None];
+
+    /// The name that the command line and saved profiles use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Comm => "comm",
+            Self::Pid => "pid",
+            Self::Thread => "thread",
+            Self::None => "none",
+        }
+    }
 }
 
 /// A file that holds code, or a stand-in such as `[kernel]`, `[vdso]` or `[jit]`.

@@ -10,16 +10,12 @@ use super::frames::{file_name, shown_name, with_id};
 use super::{FrameKind, Line, Location, Profile, Tally};
 
 /// What a row stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RowKey {
-    /// One row per function
     #[default]
     Function,
-    /// One row per executable or library
     File,
-    /// One row per process name
     Comm,
-    /// One row per process
     Pid,
 }
 

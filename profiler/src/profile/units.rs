@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount;
+use thousands::Separable;
 
 use super::{Measure, Meta, Profile, Tally};
 use crate::text::printable;
@@ -55,7 +55,7 @@ impl Meta {
         }
         match (self.value(tally), self.unit()) {
             (1, unit) if unit == "samples" => "1 sample".to_owned(),
-            (value, unit) => format!("{} {unit}", HumanCount(value)),
+            (value, unit) => format!("{} {unit}", value.separate_with_commas()),
         }
     }
 
@@ -75,22 +75,23 @@ impl Profile {
     pub fn subtitle(&self) -> String {
         let (meta, total) = (&self.meta, self.total());
         let rate = match (&meta.measure, meta.period) {
-            (Measure::CpuTime, 0) => format!(" in {} samples", HumanCount(total.count)),
+            (Measure::CpuTime, 0) => format!(" in {} samples", total.count.separate_with_commas()),
             (Measure::CpuTime, period @ ..=1_000_000_000) => {
-                format!(" at {} Hz", HumanCount((1e9 / period as f64).round() as u64))
+                format!(" at {} Hz", ((1e9 / period as f64).round() as u64).separate_with_commas())
             }
             (Measure::CpuTime, period) => {
                 format!(", one per {},", time(Duration::from_nanos(period)))
             }
             (Measure::Event(_), period) => {
-                let events = format!(" of {} {}", HumanCount(total.weight), meta.measure.name());
+                let events =
+                    format!(" of {} {}", total.weight.separate_with_commas(), meta.measure.name());
                 match period {
                     0 => events,
-                    _ => format!("{events} (period {})", HumanCount(period)),
+                    _ => format!("{events} (period {})", period.separate_with_commas()),
                 }
             }
             (Measure::OffCpuTime | Measure::LockTime, _) if total.count > 0 => {
-                format!(" in {} waits", HumanCount(total.count))
+                format!(" in {} waits", total.count.separate_with_commas())
             }
             _ => String::new(),
         };

@@ -27,7 +27,6 @@ use crate::config::Config;
 use assembler::Assembler;
 use collector::{Batch, Collector, Links, Started};
 use frames::Naming;
-pub use plan::name_of;
 use targets::LivingTargets;
 
 use crate::preflight;

@@ -1,7 +1,6 @@
 //! Checks a config against this machine, and puts it in the kernel's terms.
 
 use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
 use perf_event_open_sys::bindings as perf;
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
@@ -136,19 +135,14 @@ fn event(config: &Config, usual_hertz: u32) -> Result<SampledEvent> {
     } else {
         pace
     };
-    Ok(SampledEvent { name: name_of(&config.event), code, pace })
-}
-
-/// As the command line spells it.
-pub fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    Ok(SampledEvent { name: config.event.name().to_owned(), code, pace })
 }
 
 /// All but the times, which each profile has its own of.
 pub fn meta(config: &Config, plan: &Plan) -> Meta {
     let measure = match config.mode {
         Mode::Cpu if config.event == Event::CpuClock => Measure::CpuTime,
-        Mode::Cpu => Measure::Event(name_of(&config.event)),
+        Mode::Cpu => Measure::Event(config.event.name().to_owned()),
         Mode::OffCpu => Measure::OffCpuTime,
         Mode::Wall => Measure::WallTime,
         Mode::Lock => Measure::LockTime,

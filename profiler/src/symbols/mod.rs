@@ -20,13 +20,14 @@ mod table;
 mod user;
 mod vdso;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use crate::binaries::watchdog::{self, Watched};
 use crate::binaries::{Code, CodeFile, CodeId, Device, JitProcess, Source, Status};
+use crate::config::Naming as Options;
 use crate::profile::{Binary, FrameKind};
 pub use advice::advice;
 use kernel::KernelSymbols;
@@ -38,15 +39,6 @@ const JIT: &str = "[jit]";
 const VDSO: &str = "[vdso]";
 /// A large program never runs out of addresses that are sampled once, so their names cannot stay.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(120);
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub lines: bool,
-    pub inlined: bool,
-    pub debug_dirs: Vec<PathBuf>,
-    /// What one file's debug info may take, and all parsed files together.
-    pub debug_memory_bytes: usize,
-}
 
 /// What one address is called.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
-use crate::output::{Format, OutputArgs, Outputs};
+use crate::output::{Format, OutputRequest, Outputs};
 use crate::profile::Profile;
 use crate::usage::UsageError;
 
@@ -13,16 +13,16 @@ use crate::usage::UsageError;
 const DEFAULT_FORMATS: &[Format] = &[Format::Html, Format::Pprof];
 
 #[derive(Clone)]
-pub struct Saver(OutputArgs);
+pub struct Saver(OutputRequest);
 
 impl Saver {
     /// Checks the paths that the user gave. A folder that cannot be written is no reason not to
     /// watch, so the default ones wait for the key.
-    pub fn new(args: OutputArgs) -> Result<Self> {
-        if !args.output.is_empty() && Outputs::prepare(args.clone(), "")?.uses_stdout() {
+    pub fn new(request: OutputRequest) -> Result<Self> {
+        if !request.paths.is_empty() && Outputs::prepare(request.clone(), "")?.uses_stdout() {
             bail!(UsageError("top draws on standard output; give -o a file".into()));
         }
-        Ok(Self(args))
+        Ok(Self(request))
     }
 
     /// Returns what to tell the user. It is also logged, so that it outlasts the screen.
@@ -39,12 +39,12 @@ impl Saver {
     }
 
     fn write(&self, profile: &Profile) -> Result<Vec<PathBuf>> {
-        let mut args = self.0.clone();
-        if args.output.is_empty() {
-            let formats = args.format.as_ref().map_or(DEFAULT_FORMATS, std::slice::from_ref);
-            args.output = unused_paths(formats);
+        let mut request = self.0.clone();
+        if request.paths.is_empty() {
+            let formats = request.format.as_ref().map_or(DEFAULT_FORMATS, std::slice::from_ref);
+            request.paths = unused_paths(formats);
         }
-        Outputs::prepare(args, "")?.write(profile)
+        Outputs::prepare(request, "")?.write(profile)
     }
 }
 

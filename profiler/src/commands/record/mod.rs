@@ -50,7 +50,7 @@ enum End {
 }
 
 async fn record(args: RecordArgs) -> Result<ExitCode> {
-    let outputs = Outputs::prepare(args.output, "flamegraph.svg")?;
+    let outputs = Outputs::prepare(args.output.into_request(), "flamegraph.svg")?;
     let stats_file = args.stats.map(Destination::check).transpose()?;
     if stats_file.as_ref().is_some_and(|file| outputs.writes_to(file)) {
         bail!(UsageError("--stats and --output name the same file; give each its own".to_owned()));

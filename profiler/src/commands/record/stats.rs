@@ -6,14 +6,13 @@ use serde::Serialize;
 
 use crate::config::{Config, Mode};
 use crate::profile::{Accounting, FrameKind, Profile};
-use crate::session::name_of;
 
 #[derive(Serialize)]
 pub struct Stats<'a> {
-    mode: String,
+    mode: &'static str,
     /// Absent in the modes that sample no event.
     #[serde(skip_serializing_if = "Option::is_none")]
-    event: Option<String>,
+    event: Option<&'static str>,
     /// Of the folded counts.
     unit: String,
     duration_seconds: f64,
@@ -35,8 +34,8 @@ impl<'a> Stats<'a> {
             .collect();
         let unnamed = profile.samples.iter().filter(|sample| ends_unnamed[sample.stack.0 as usize]);
         Self {
-            mode: name_of(&config.mode),
-            event: matches!(config.mode, Mode::Cpu | Mode::Wall).then(|| name_of(&config.event)),
+            mode: config.mode.name(),
+            event: matches!(config.mode, Mode::Cpu | Mode::Wall).then(|| config.event.name()),
             unit: profile.meta.unit(),
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,

@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 
 use super::wire::Entries;
 use crate::pprof::proto::ValueType;
@@ -102,7 +101,8 @@ pub fn meta(
 
     let natural = |number: i64| u64::try_from(number).unwrap_or(0);
     let start = Some(Duration::from_nanos(natural(header.time_nanos))).filter(|it| !it.is_zero());
-    let group_by = notes.and_then(|notes| GroupBy::from_str(&notes.group_by, false).ok());
+    let group_by =
+        notes.and_then(|notes| GroupBy::ALL.into_iter().find(|it| it.name() == notes.group_by));
     let meta = Meta {
         subject: notes.map(|notes| notes.subject.clone()).unwrap_or_default(),
         measure,

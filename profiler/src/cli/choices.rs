@@ -1,0 +1,84 @@
+//! The values that flags choose from, with their names and their lines in `--help`.
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::config::{Event, Mode, Stacks, Unwind};
+use crate::output::Format;
+use crate::profile::{GroupBy, RowKey};
+
+/// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
+/// missing from the list does not compile.
+macro_rules! choices {
+    ($enum:ident { $($variant:ident => $value:expr,)+ }) => {
+        impl ValueEnum for $enum {
+            fn value_variants<'a>() -> &'a [Self] {
+                &[$(Self::$variant),+]
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                Some(match self {
+                    $(Self::$variant => $value,)+
+                })
+            }
+        }
+    };
+}
+
+fn value(name: &'static str) -> PossibleValue {
+    PossibleValue::new(name)
+}
+
+choices!(Mode {
+    Cpu => value(Self::Cpu.name()).help("Time on a CPU"),
+    OffCpu => value(Self::OffCpu.name()).help("Time blocked, or waiting for a CPU"),
+    Wall => value(Self::Wall.name()).help("Both, adding up to each thread's elapsed time"),
+    Lock => value(Self::Lock.name()).help("Kernel lock contention and futex waits"),
+});
+
+choices!(Event {
+    CpuClock => value(Self::CpuClock.name()),
+    Cycles => value(Self::Cycles.name()).alias("cpu-cycles"),
+    Instructions => value(Self::Instructions.name()),
+    CacheMisses => value(Self::CacheMisses.name()),
+    BranchMisses => value(Self::BranchMisses.name()),
+    PageFaults => value(Self::PageFaults.name()).alias("faults"),
+    MajorFaults => value(Self::MajorFaults.name()),
+    ContextSwitches => value(Self::ContextSwitches.name()).alias("cs"),
+    CpuMigrations => value(Self::CpuMigrations.name()).alias("migrations"),
+});
+
+choices!(Stacks {
+    Both => value("both"),
+    User => value("user"),
+    Kernel => value("kernel"),
+});
+
+choices!(Unwind {
+    Auto => value("auto").help("Unwind rules where the code has them, frame pointers elsewhere"),
+    Fp => value("fp").help("Frame pointers alone"),
+});
+
+choices!(GroupBy {
+    Comm => value(Self::Comm.name()).help("The process's name"),
+    Pid => value(Self::Pid.name()).help("The process's name and pid"),
+    Thread => value(Self::Thread.name()).help("The process, then each of its threads"),
+    None => value(Self::None.name()).help("No root frame"),
+});
+
+choices!(RowKey {
+    Function => value("function").help("One row per function"),
+    File => value("file").help("One row per executable or library"),
+    Comm => value("comm").help("One row per process name"),
+    Pid => value("pid").help("One row per process"),
+});
+
+choices!(Format {
+    Svg => value("svg").help("A flame graph (.svg)"),
+    Folded => value("folded").help("One line per stack (.folded, .collapsed)"),
+    Pprof => value("pprof")
+        .help("The saved profile, for report, diff and go tool pprof (.pb.gz, .pprof)"),
+    Html => value("html").help("An interactive page, in one file (.html)"),
+    Speedscope => value("speedscope").help("For the speedscope viewer (.speedscope.json)"),
+    Text => value("text").help("A table of the hottest functions (.txt)"),
+});
