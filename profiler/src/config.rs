@@ -18,6 +18,8 @@ pub struct Config {
     pub buffer_bytes: Option<u64>,
     pub stacks: Stacks,
     pub unwind: Unwind,
+    /// Whether script frames are read from the runtimes of the targets.
+    pub reads_runtimes: bool,
     pub group_by: GroupBy,
     pub detail: Detail,
     /// How often the kernel's counts are drained into a time slice.

@@ -3,7 +3,7 @@
 
 /** @import { Frame, Kind } from "./profile.js" */
 
-/** @typedef {Kind | "offCpu" | "offCpuKernel" | "match" | "narrow"} Tone */
+/** @typedef {Kind | "offCpu" | "offCpuKernel" | "offCpuScript" | "match" | "narrow"} Tone */
 
 /**
  * The hues are those of the SVG flame graph.
@@ -11,6 +11,7 @@
  */
 const TONES = {
   root: { hue: 220, saturation: 14, label: "" },
+  script: { hue: 150, saturation: 58, label: "script" },
   user: { hue: 14, saturation: 92, label: "user" },
   inlined: { hue: 354, saturation: 62, label: "inlined" },
   kernel: { hue: 42, saturation: 92, label: "kernel" },
@@ -19,6 +20,7 @@ const TONES = {
   marker: { hue: 0, saturation: 0, label: "incomplete" },
   offCpu: { hue: 214, saturation: 85, label: "off CPU" },
   offCpuKernel: { hue: 246, saturation: 62, label: "off CPU, kernel" },
+  offCpuScript: { hue: 196, saturation: 30, label: "off CPU, script" },
   wait: { hue: 188, saturation: 70, label: "wait state" },
   narrow: { hue: 220, saturation: 14, opacity: 0.35, label: "too narrow to draw" },
   match: { hue: 300, saturation: 85, label: "match" },
@@ -43,6 +45,7 @@ export function themeColour(name) {
  */
 export function toneOf(kind, isOffCpu) {
   if (!isOffCpu || kind === "root" || kind === "marker" || kind === "wait") return kind;
+  if (kind === "script") return "offCpuScript";
   return kind === "kernel" ? "offCpuKernel" : "offCpu";
 }
 

@@ -1,7 +1,8 @@
 // The profile, as `output/html/data.rs` writes it.
 
 /**
- * @typedef {"root" | "user" | "inlined" | "kernel" | "jit" | "unnamed" | "marker" | "wait"} Kind
+ * @typedef {"script" | "user" | "inlined" | "kernel" | "jit" | "unnamed"} CodeKind
+ * @typedef {CodeKind | "root" | "marker" | "wait"} Kind
  * @typedef {{name: string, kind: Kind, function: number | null}} Frame
  * @typedef {{name: string, pid: number}} Process
  * @typedef {{start: number, end: number}} Span In seconds from the start of the recording.

@@ -131,6 +131,7 @@ impl SamplingArgs {
             buffer_bytes: self.buffer_size,
             stacks: self.stacks,
             unwind: self.unwind,
+            reads_runtimes: true,
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),

@@ -10,7 +10,7 @@ use super::{Options, read};
 use crate::output::{Format, pprof};
 use crate::profile::{
     Accounting, Binary, FrameKind, Function, GroupBy, Line, Location, Measure, Merger, Meta,
-    Profile, ProfileBuilder, RowKey, Sample, Slice, Table, Tally, Thread,
+    Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Table, Tally, Thread,
 };
 
 const SEEDS: std::ops::Range<u64> = 0..150;
@@ -27,15 +27,15 @@ fn text(rng: &mut Rng, pieces: &[&str]) -> String {
 }
 
 fn random_location(rng: &mut Rng, builder: &mut ProfileBuilder, pieces: &[&str]) -> Location {
-    use FrameKind::{Inlined, Jit, Kernel, Marker, Unnamed, User, Wait};
+    use FrameKind::{Inlined, Jit, Kernel, Marker, Script, Unnamed, User, Wait};
     let binary = Binary { path: text(rng, pieces), build_id: format!("{:x}", rng.u8(..3)) };
     let binary = rng.bool().then(|| builder.binary(binary));
     let lines = (0..rng.usize(1..4)).map(|_| {
-        let kind = rng.choice([User, Inlined, Kernel, Jit, Unnamed, Marker, Wait]).unwrap();
+        let kind = rng.choice([User, Inlined, Kernel, Jit, Script, Unnamed, Marker, Wait]).unwrap();
         let function = Function { name: text(rng, pieces), kind, source_file: text(rng, pieces) };
         Line { function: builder.function(function), number: rng.u32(..3) }
     });
-    Location { binary, lines: lines.collect(), address: rng.u64(..) }
+    Location { binary, lines: lines.collect(), address: rng.u64(..), is_interpreter: rng.bool() }
 }
 
 fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
@@ -57,6 +57,11 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
         start: Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(rng.u64(1..1 << 62))),
         duration: Duration::from_secs(3),
         group_by: rng.choice(GroupBy::ALL).unwrap(),
+        runtimes: vec![Runtime {
+            name: text(rng, pieces),
+            version: "3.12".into(),
+            supported: rng.bool(),
+        }],
         measure,
     };
 
@@ -91,7 +96,8 @@ fn content(profile: &Profile) -> BTreeMap<String, Tally> {
     let location = |location: &Location| {
         let lines: Vec<_> =
             location.lines.iter().map(|it| (&profile[it.function], it.number)).collect();
-        format!("{:?}", (location.binary.map(|id| &profile[id]), location.address, lines))
+        let binary = location.binary.map(|id| &profile[id]);
+        format!("{:?}", (binary, location.address, lines, location.is_interpreter))
     };
     let sample = |sample: &Sample| {
         let stack: Vec<_> =

@@ -12,8 +12,8 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, message};
 
 use crate::pprof::proto::{self, field};
-use crate::pprof::{self, COUNT, KIND_MARKS, NANOSECONDS, Notes, label};
-use crate::profile::{Measure, Profile, Thread};
+use crate::pprof::{self, COUNT, INTERPRETER_MARK, KIND_MARKS, NANOSECONDS, Notes, label};
+use crate::profile::{FunctionId, Measure, Profile, Thread};
 use crate::text::printable;
 
 /// The user is waiting, and higher levels are much slower.
@@ -32,6 +32,7 @@ pub fn encode_labelled(
     let mut encoder = Encoder {
         profile,
         strings: IndexSet::from_iter([Cow::Borrowed("")]),
+        functions: IndexSet::default(),
         chunk: Vec::new(),
         gzip: GzEncoder::new(Vec::new(), COMPRESSION),
     };
@@ -46,6 +47,8 @@ pub fn encode_labelled(
 struct Encoder<'a> {
     profile: &'a Profile,
     strings: IndexSet<Cow<'a, str>, RandomState>,
+    /// The functions that locations refer to, each with whether it gets [`INTERPRETER_MARK`].
+    functions: IndexSet<(FunctionId, bool), RandomState>,
     chunk: Vec<u8>,
     gzip: GzEncoder<Vec<u8>>,
 }
@@ -90,6 +93,7 @@ impl<'a> Encoder<'a> {
             group_by: meta.group_by.name().to_owned(),
             sampled_event: matches!(meta.measure, Measure::Event(_)),
             accounting: self.profile.accounting.clone(),
+            runtimes: meta.runtimes.clone(),
         };
         let notes = format!("{}{}", pprof::NOTES_PREFIX, serde_json::json!(notes));
         let start = meta.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
@@ -177,7 +181,8 @@ impl<'a> Encoder<'a> {
             let mapping = &mut mappings[binary.0 as usize];
             let has_lines = location.lines.iter().any(|line| line.number != 0);
             mapping.memory_limit = mapping.memory_limit.max(location.address.saturating_add(1));
-            mapping.has_filenames |= has_lines;
+            mapping.has_filenames |=
+                location.lines.iter().any(|line| !profile[line.function].source_file.is_empty());
             mapping.has_line_numbers |= has_lines;
             mapping.has_inline_frames |= location.lines.len() > 1;
         }
@@ -191,8 +196,11 @@ impl<'a> Encoder<'a> {
 
     fn locations(&mut self) {
         for (index, location) in (0..).zip(&self.profile.locations) {
-            let lines = (location.lines.iter().rev())
-                .map(|it| proto::Line { function_id: id(it.function.0), number: it.number.into() });
+            let lines = location.lines.iter().enumerate().rev().map(|(depth, line)| {
+                let is_marked = location.is_interpreter && depth == 0;
+                let (function, _) = self.functions.insert_full((line.function, is_marked));
+                proto::Line { function_id: id(function as u32), number: line.number.into() }
+            });
             let entry = proto::Location {
                 id: id(index),
                 mapping_id: location.binary.map_or(0, |binary| id(binary.0)),
@@ -205,12 +213,19 @@ impl<'a> Encoder<'a> {
 
     /// Names are made printable, since pprof's tools pass them to a terminal as they are.
     fn functions(&mut self) {
-        for (index, function) in (0..).zip(&self.profile.functions) {
+        for (index, (function, is_interpreter)) in (0..).zip(std::mem::take(&mut self.functions)) {
+            let function = &self.profile[function];
             let name = printable(&function.name);
-            let mark = KIND_MARKS.iter().find(|(kind, _)| *kind == function.kind);
+            let kind_mark = KIND_MARKS.iter().find(|(kind, _)| *kind == function.kind);
+            let kind_mark = kind_mark.map_or("", |(_, mark)| mark);
+            let system_name = match (kind_mark, is_interpreter) {
+                ("", false) => String::new(),
+                (_, false) => format!("{name}{kind_mark}"),
+                (_, true) => format!("{name}{kind_mark}{INTERPRETER_MARK}"),
+            };
             let entry = proto::Function {
                 id: id(index),
-                system_name: mark.map_or(0, |(_, mark)| self.string(format!("{name}{mark}"))),
+                system_name: self.string(system_name),
                 name: self.string(name),
                 filename: self.string(printable(&function.source_file)),
             };

@@ -6,7 +6,7 @@ pub mod proto;
 
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Accounting, FrameKind, Measure};
+use crate::profile::{Accounting, FrameKind, Measure, Runtime};
 
 /// Rises only when an older reader would get a profile wrong. Additions keep the version.
 pub const FORMAT_VERSION: u32 = 1;
@@ -25,6 +25,8 @@ pub struct Notes {
     /// Whether the samples are those of a perf event, so that folded text shows their number.
     pub sampled_event: bool,
     pub accounting: Accounting,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runtimes: Vec<Runtime>,
 }
 
 pub mod label {
@@ -43,14 +45,19 @@ pub const COUNT: &str = "count";
 
 /// A function's `system_name` is its name and one of these; plain user code has none. Unlike a
 /// table in a comment, that survives when other tools merge or filter the file.
-pub const KIND_MARKS: [(FrameKind, &str); 6] = [
+pub const KIND_MARKS: [(FrameKind, &str); 7] = [
     (FrameKind::Kernel, "_[k]"),
     (FrameKind::Inlined, "_[i]"),
     (FrameKind::Jit, "_[j]"),
+    (FrameKind::Script, "_[script]"),
     (FrameKind::Unnamed, "_[unnamed]"),
     (FrameKind::Marker, "_[marker]"),
     (FrameKind::Wait, "_[wait]"),
 ];
+
+/// Ends the `system_name` of a location's outermost function, after any mark of its kind, if the
+/// location is an interpreter's own code.
+pub const INTERPRETER_MARK: &str = "_[interpreter]";
 
 /// The name and unit of the sample type that holds the weight.
 pub fn weight_type(measure: &Measure) -> (&str, &str) {

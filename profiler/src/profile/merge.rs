@@ -52,6 +52,7 @@ impl Merger {
             *ours = theirs.clone();
         }
         self.subjects_differ |= ours.subject != theirs.subject;
+        ours.add_runtimes(theirs.runtimes.iter().cloned());
         let end = |meta: &Meta| meta.start.map(|start| start + meta.duration);
         let last = end(ours).max(end(theirs));
         ours.start = ours.start.into_iter().chain(theirs.start).min();
@@ -161,7 +162,7 @@ impl<'a> Copier<'a> {
     fn location(&mut self, id: LocationId) -> LocationId {
         let Self { from, to, binaries, functions, locations, .. } = self;
         *locations[id.0 as usize].get_or_insert_with(|| {
-            let Location { binary, address, lines } = &from[id];
+            let Location { binary, address, lines, is_interpreter } = &from[id];
             let binary = binary.map(|id| {
                 *binaries[id.0 as usize].get_or_insert_with(|| to.binary(from[id].clone()))
             });
@@ -171,7 +172,12 @@ impl<'a> Copier<'a> {
                 Line { function: *copy, number }
             };
             let lines = lines.iter().map(line).collect();
-            to.location(Location { binary, address: *address, lines })
+            to.location(Location {
+                binary,
+                address: *address,
+                lines,
+                is_interpreter: *is_interpreter,
+            })
         })
     }
 }

@@ -13,6 +13,8 @@ pub mod units;
 
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
 pub use frames::{Frame, FrameId, Frames, file_name};
@@ -88,6 +90,26 @@ pub struct Meta {
     pub duration: Duration,
     /// The root frames that the user asked for.
     pub group_by: GroupBy,
+    /// Sorted, with no entry twice: add to it with [`Meta::add_runtimes`].
+    pub runtimes: Vec<Runtime>,
+}
+
+impl Meta {
+    pub fn add_runtimes(&mut self, runtimes: impl IntoIterator<Item = Runtime>) {
+        self.runtimes.extend(runtimes);
+        self.runtimes.sort_unstable();
+        self.runtimes.dedup();
+    }
+}
+
+/// A language runtime that a recording met. Its fields are keys of `--stats`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    pub name: String,
+    pub version: String,
+    /// Whether this version's script frames can be read.
+    pub supported: bool,
 }
 
 /// What a sample's weight measures.
@@ -142,6 +164,9 @@ impl GroupBy {
 }
 
 /// A file that holds code, or a stand-in such as `[kernel]`, `[vdso]` or `[jit]`.
+///
+/// Script code has a stand-in for its runtime, as in `[cpython]`. The word in the brackets is the
+/// runtime's `profile.frame.type` in OpenTelemetry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Binary {
     pub path: String,
@@ -151,10 +176,10 @@ pub struct Binary {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
-    /// Demangled, with no `_[k]`-style suffix.
+    /// The demangled or qualified name, with no file and no `_[k]`-style suffix.
     pub name: String,
     pub kind: FrameKind,
-    /// Empty unless `--lines` asked for it.
+    /// The full path. Script functions always have it, and others only with `--lines`.
     pub source_file: String,
 }
 
@@ -163,7 +188,10 @@ pub enum FrameKind {
     User,
     Inlined,
     Kernel,
+    /// Code that a perf map names.
     Jit,
+    /// A function of a language such as Python, read from its runtime's own frames.
+    Script,
     /// Code with no symbol, named as in `libfoo.so+0x1a2b`.
     Unnamed,
     /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`.
@@ -182,7 +210,7 @@ impl FrameKind {
         match self {
             Self::Kernel => "_[k]",
             Self::Inlined => "_[i]",
-            Self::Jit => "_[j]",
+            Self::Jit | Self::Script => "_[j]",
             Self::User | Self::Unnamed | Self::Marker | Self::Wait => "",
         }
     }
@@ -196,6 +224,8 @@ pub struct Location {
     pub address: u64,
     /// The function, then those inlined into it, outermost first.
     pub lines: Vec<Line>,
+    /// Whether this is an interpreter's own native code, which script frames can stand for.
+    pub is_interpreter: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

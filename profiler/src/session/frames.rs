@@ -167,5 +167,5 @@ fn location(named: &Named, builder: &mut ProfileBuilder) -> Location {
         };
         Line { function: builder.function(function), number: frame.line }
     });
-    Location { binary, address: named.address, lines: lines.collect() }
+    Location { binary, address: named.address, lines: lines.collect(), is_interpreter: false }
 }

@@ -93,6 +93,9 @@ impl Dictionary {
         let frame_type = match source.lines.first().map(|line| window[line.function].kind) {
             Some(FrameKind::Kernel) => Some("kernel"),
             Some(FrameKind::User | FrameKind::Inlined | FrameKind::Unnamed) => Some("native"),
+            Some(FrameKind::Script) => {
+                source.binary.map(|runtime| window[runtime].path.trim_matches(['[', ']']))
+            }
             Some(FrameKind::Jit | FrameKind::Marker | FrameKind::Wait) | None => None,
         };
         let location = schema::Location {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::config::{Config, Mode};
-use crate::profile::{Accounting, FrameKind, Profile};
+use crate::profile::{Accounting, FrameKind, Profile, Runtime};
 
 #[derive(Serialize)]
 pub struct Stats<'a> {
@@ -20,6 +20,7 @@ pub struct Stats<'a> {
     pub accounting: &'a Accounting,
     /// Samples whose innermost code has no name.
     pub unnamed: u64,
+    runtimes: &'a [Runtime],
 }
 
 impl<'a> Stats<'a> {
@@ -40,6 +41,7 @@ impl<'a> Stats<'a> {
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,
             unnamed: unnamed.map(|sample| sample.tally.count).sum(),
+            runtimes: &profile.meta.runtimes,
         }
     }
 

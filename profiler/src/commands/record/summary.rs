@@ -120,7 +120,9 @@ fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
         for function in location.lines.iter().map(|line| &profile[line.function]) {
             match function.kind {
                 FrameKind::Wait => state.push(function.name.as_str()),
-                FrameKind::User | FrameKind::Jit => callers.push(function.name.as_str()),
+                FrameKind::User | FrameKind::Jit | FrameKind::Script => {
+                    callers.push(function.name.as_str())
+                }
                 _ => others.push(function.name.as_str()),
             }
         }

@@ -57,7 +57,10 @@ pub fn notes(entries: &Entries<'_>) -> Result<Option<Notes>> {
         }
         let notes: Notes = serde_json::from_value(json).context("damaged notes")?;
         match &mut all {
-            Some(all) => all.accounting += &notes.accounting,
+            Some(all) => {
+                all.accounting += &notes.accounting;
+                all.runtimes.extend(notes.runtimes);
+            }
             None => all = Some(notes),
         }
     }
@@ -103,14 +106,16 @@ pub fn meta(
     let start = Some(Duration::from_nanos(natural(header.time_nanos))).filter(|it| !it.is_zero());
     let group_by =
         notes.and_then(|notes| GroupBy::ALL.into_iter().find(|it| it.name() == notes.group_by));
-    let meta = Meta {
+    let mut meta = Meta {
         subject: notes.map(|notes| notes.subject.clone()).unwrap_or_default(),
         measure,
         period: natural(header.period).saturating_mul(period_scale.unwrap_or(0)),
         start: start.map(|start| SystemTime::UNIX_EPOCH + start),
         duration: Duration::from_nanos(natural(header.duration_nanos)),
         group_by: group_by.unwrap_or_default(),
+        runtimes: Vec::new(),
     };
+    meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
     Ok((meta, Columns { width, weight, count, scale }))
 }
 

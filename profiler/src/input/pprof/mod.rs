@@ -11,7 +11,7 @@ use prost::Message;
 
 use super::Options;
 use super::limits::{self, Budget};
-use crate::pprof::{KIND_MARKS, label, proto};
+use crate::pprof::{INTERPRETER_MARK, KIND_MARKS, label, proto};
 use crate::profile::{
     Accounting, Binary, BinaryId, FrameKind, Function, FunctionId, Line, Location, LocationId,
     Measure, Profile, ProfileBuilder, Sample, Slice, StackId, Tally, Thread, ThreadId, file_name,
@@ -71,7 +71,8 @@ struct Known {
     budget: Budget,
     mappings: HashMap<u64, (BinaryId, proto::Mapping)>,
     functions: HashMap<u64, proto::Function>,
-    function_ids: HashMap<(u64, FrameKind), FunctionId>,
+    /// The flag says whether the function has [`INTERPRETER_MARK`].
+    function_ids: HashMap<(u64, FrameKind), (FunctionId, bool)>,
     /// With the number of frames that each stands for.
     locations: HashMap<u64, (LocationId, usize)>,
     threads: HashMap<ThreadLabels, ThreadId>,
@@ -122,6 +123,7 @@ impl Reader<'_> {
         let mapping = mapping.unwrap_or_default();
         let path = self.text(mapping.filename)?;
         let mut lines = Vec::with_capacity(entry.lines.len());
+        let mut is_interpreter = false;
         for line in entry.lines.iter().rev() {
             // Other tools mark no kinds, but the mapping and the line's place imply them.
             let implied = match (self.is_ours, path.starts_with("[kernel"), lines.is_empty()) {
@@ -130,7 +132,9 @@ impl Reader<'_> {
                 _ => FrameKind::User,
             };
             let number = if self.keeps_lines { line.number.try_into().unwrap_or(0) } else { 0 };
-            lines.push(Line { function: self.function(line.function_id, implied)?, number });
+            let (function, is_marked) = self.function(line.function_id, implied)?;
+            is_interpreter |= is_marked;
+            lines.push(Line { function, number });
         }
         if lines.is_empty() {
             let offset = entry.address.wrapping_sub(mapping.memory_start);
@@ -141,10 +145,11 @@ impl Reader<'_> {
             let function = Function { name, kind: FrameKind::Unnamed, source_file: String::new() };
             lines.push(Line { function: self.known.builder.function(function), number: 0 });
         }
-        Ok(Location { binary, address: entry.address, lines })
+        Ok(Location { binary, address: entry.address, lines, is_interpreter })
     }
 
-    fn function(&mut self, id: u64, implied: FrameKind) -> Result<FunctionId> {
+    /// Also returns whether the function has [`INTERPRETER_MARK`].
+    fn function(&mut self, id: u64, implied: FrameKind) -> Result<(FunctionId, bool)> {
         let entry = self.known.functions.get(&id).with_context(|| format!("no function {id}"))?;
         let proto::Function { name, system_name, filename, .. } = *entry;
         let (name_bytes, system_bytes) =
@@ -157,16 +162,19 @@ impl Reader<'_> {
         if let Some(&known) = self.known.function_ids.get(&(id, implied)) {
             return Ok(known);
         }
-        let mark = system_bytes.strip_prefix(name_bytes);
-        let marked = KIND_MARKS.iter().find(|(_, known)| mark == Some(known.as_bytes()));
-        let is_nameless = name_bytes.is_empty() && marked.is_none();
+        let marks = system_bytes.strip_prefix(name_bytes).unwrap_or_default();
+        let before_interpreter = marks.strip_suffix(INTERPRETER_MARK.as_bytes());
+        let (mark, is_interpreter) =
+            (before_interpreter.unwrap_or(marks), before_interpreter.is_some());
+        let marked = KIND_MARKS.iter().find(|(_, known)| mark == known.as_bytes());
+        let is_nameless = name_bytes.is_empty() && marked.is_none() && !is_interpreter;
         let function = self.known.builder.function(Function {
             name: self.entries.text(if is_nameless { system_name } else { name })?,
             kind: marked.map_or(implied, |&(kind, _)| kind),
             source_file: self.entries.text(filename)?,
         });
-        self.known.function_ids.insert((id, implied), function);
-        Ok(function)
+        self.known.function_ids.insert((id, implied), (function, is_interpreter));
+        Ok((function, is_interpreter))
     }
 
     fn sample(&mut self, entry: &proto::Sample, mut tally: Tally) -> Result<()> {

@@ -142,6 +142,7 @@ fn kind_name(kind: FrameKind) -> &'static str {
         FrameKind::Inlined => "inlined",
         FrameKind::Kernel => "kernel",
         FrameKind::Jit => "jit",
+        FrameKind::Script => "script",
         FrameKind::Unnamed => "unnamed",
         FrameKind::Marker => "marker",
         FrameKind::Wait => "wait",

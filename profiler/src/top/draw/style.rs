@@ -16,6 +16,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
         FrameKind::User | FrameKind::Inlined => name.into(),
         FrameKind::Kernel => name.yellow(),
         FrameKind::Jit => name.green(),
+        FrameKind::Script => name.magenta(),
         FrameKind::Unnamed => name.italic(),
         FrameKind::Marker => name.red(),
         FrameKind::Wait => name.cyan(),
@@ -29,12 +30,14 @@ pub fn block(frame: Option<&Frame>, off_cpu: f64) -> Style {
         Some(FrameKind::Marker) => &[244],
         Some(FrameKind::Wait) => &[81],
         Some(FrameKind::Kernel) if off_cpu >= 90.0 => &[141, 147],
+        Some(FrameKind::Script) if off_cpu >= 90.0 => &[109, 152],
         Some(_) if off_cpu >= 90.0 => &[75, 111, 117],
         Some(_) if off_cpu > 10.0 => &[182, 176],
         Some(FrameKind::User) => &[209, 210, 216],
         Some(FrameKind::Inlined) => &[217, 223],
         Some(FrameKind::Kernel) => &[214, 220, 221],
         Some(FrameKind::Jit) => &[113, 149],
+        Some(FrameKind::Script) => &[42, 78, 79],
         Some(FrameKind::Unnamed) => &[180, 181],
     };
     let hash = frame.map_or(0, |frame| frame.name.bytes().map(usize::from).sum());
