@@ -44,7 +44,7 @@ pub fn hold_messages() {
     }
 }
 
-/// The newest held message, once.
+/// Returns the newest held message, unless an earlier call returned it.
 pub fn take_newest_held_message() -> Option<String> {
     let mut held = held();
     let held = held.as_mut()?;

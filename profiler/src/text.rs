@@ -12,7 +12,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
 }
 
-/// For a path that a profiled process chose: a line break in it would start a message of its own.
+/// Makes a path printable. A line break in one that a target chose would start a new message.
 pub fn printable_path(path: impl AsRef<Path>) -> String {
     printable(&path.as_ref().to_string_lossy()).into_owned()
 }

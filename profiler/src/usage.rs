@@ -1,6 +1,6 @@
 //! The error for arguments that parse but make no sense together.
 
-/// The exit code is 2, as for clap's own errors.
+/// This error makes the exit code 2, as for clap's own errors.
 #[derive(Debug)]
 pub struct UsageError(pub String);
 

@@ -16,14 +16,14 @@ const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
 const MAX_TOKEN_BYTES: u64 = 16 << 10;
 
 pub struct Auth {
-    /// Read again for each request, since tokens are rotated. A pipe can be read only once.
+    /// The file is read again for each request, since tokens are rotated. A pipe is read once.
     file: Option<PathBuf>,
     basic_user: Option<String>,
     last_token: Mutex<String>,
 }
 
 impl Auth {
-    /// `None` if the user gave no token.
+    /// Returns `None` if the user gave no token.
     pub fn new(config: &BackEndConfig) -> Result<Option<Self>> {
         let variable = std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty());
         let token = match (&config.token_file, variable) {

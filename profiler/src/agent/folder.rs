@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::sink::{Contents, Outcome, Parcel, Sink};
+use super::sink::{Contents, Outcome, Payload, Sink};
 use super::{lock, random};
 use crate::output::pprof;
 use crate::profile::Profile;
@@ -29,14 +29,14 @@ pub struct Folder {
     keep: Duration,
     max_bytes: u64,
     inventory: Mutex<Inventory>,
-    /// Its lock keeps a second agent out.
+    /// The lock on this file keeps a second agent out of the folder.
     _marker: File,
 }
 
-/// Our files, so that the folder is listed only once.
+/// Remembers the agent's files, so that the folder is listed only once.
 #[derive(Default)]
 struct Inventory {
-    /// By name, and so by age.
+    /// The files are sorted by name, and so by age.
     sizes: BTreeMap<String, u64>,
     total_bytes: u64,
 }
@@ -78,13 +78,13 @@ impl Folder {
         Ok(())
     }
 
-    /// As in `2030-01-31T120000.000Z-1a2b3c4d.pb.gz`: without colons, which scp and tar misread.
+    /// A name such as `2030-01-31T120000.000Z-1a2b3c4d.pb.gz`. scp and tar would misread colons.
     fn name_of(&self, start: SystemTime) -> String {
         let time = humantime::format_rfc3339_millis(start).to_string().replace(':', "");
         format!("{time}-{}.pb.gz", self.id)
     }
 
-    /// `None` unless the name is one of ours.
+    /// The start of the window in a file, or `None` if the agent did not name that file.
     fn start_of(&self, name: &str) -> Option<SystemTime> {
         let (to_hour, minute, rest) = (name.get(..13)?, name.get(13..15)?, name.get(15..22)?);
         let start = humantime::parse_rfc3339(&format!("{to_hour}:{minute}:{rest}")).ok()?;
@@ -144,17 +144,17 @@ impl Sink for Folder {
     }
 
     /// An empty window is written too: it tells an idle target from an agent that was not running.
-    fn pack(&self, window: &Profile) -> Vec<Parcel> {
-        vec![Parcel {
+    fn pack(&self, window: &Profile) -> Vec<Payload> {
+        vec![Payload {
             address: self.name_of(window.meta.start.unwrap_or_else(SystemTime::now)),
             body: pprof::encode(window).into(),
             contents: Contents::new(1, &window.samples),
         }]
     }
 
-    fn deliver(&self, parcel: &Parcel) -> Outcome {
-        let written = self.make_room(parcel.body.len() as u64).and_then(|()| {
-            self.write(&parcel.address, &parcel.body).context("cannot write a window")
+    fn deliver(&self, payload: &Payload) -> Outcome {
+        let written = self.make_room(payload.body.len() as u64).and_then(|()| {
+            self.write(&payload.address, &payload.body).context("cannot write a window")
         });
         match written {
             Ok(()) => Outcome::Delivered,
@@ -224,9 +224,10 @@ mod tests {
 
     fn store(folder: &Folder, age: Duration, bytes: usize) -> String {
         let address = folder.name_of(SystemTime::now() - age);
-        let parcel = Parcel { address, body: vec![0; bytes].into(), contents: Contents::default() };
-        assert_eq!(folder.deliver(&parcel), Outcome::Delivered);
-        parcel.address
+        let payload =
+            Payload { address, body: vec![0; bytes].into(), contents: Contents::default() };
+        assert_eq!(folder.deliver(&payload), Outcome::Delivered);
+        payload.address
     }
 
     fn listing(dir: &Path) -> Vec<String> {

@@ -31,7 +31,7 @@ const SYSTEM_CA_FILES: [&str; 3] = [
     "/etc/ssl/ca-bundle.pem",
 ];
 
-/// Displays as its URL.
+/// Posts to one back end, and displays as its URL.
 pub struct Client {
     agent: ureq::Agent,
     url: Uri,
@@ -64,7 +64,7 @@ impl Client {
             .tls_config(tls.build())
             .user_agent(concat!("profiler/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
-            // Following one would turn the POST into a GET, or hand the headers to another host.
+            // A redirect would turn the POST into a GET, or hand the headers to another host.
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REQUEST_TIMEOUT));
@@ -178,7 +178,7 @@ fn is_loopback(url: &Uri) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// `Name: value` as for curl, or `Name=value` as in OpenTelemetry's settings.
+/// Parses `Name: value` as for curl, or `Name=value` as in OpenTelemetry's settings.
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), UsageError> {
     let parse =
         |(name, value): (&str, &str)| name.trim().parse().ok().zip(value.trim().parse().ok());
@@ -197,7 +197,7 @@ fn last_word(value: &str) -> Option<String> {
     value.split_whitespace().last().map(str::to_owned)
 }
 
-/// The user's file, else the system's, else the roots that are built in.
+/// Takes the trusted roots from the user's file, else the system's, else those built in.
 fn root_certs(ca_file: Option<&Path>) -> Result<RootCerts> {
     let variable = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty());
     let Some(path) = ca_file.map(PathBuf::from).or(variable.map(PathBuf::from)) else {
@@ -222,7 +222,7 @@ fn read_certs(path: &Path) -> Result<RootCerts> {
 fn unanswered(error: ureq::Error) -> Outcome {
     let mut why = match error {
         ureq::Error::Io(error) => error.to_string(),
-        // These quote the request.
+        // These errors quote the request, which can hold secrets.
         ureq::Error::BadUri(_) | ureq::Error::Http(_) => "the request is malformed".to_owned(),
         other => other.to_string(),
     };
@@ -232,7 +232,7 @@ fn unanswered(error: ureq::Error) -> Outcome {
     Outcome::Retry { after: None, why }
 }
 
-/// Seconds, or a date.
+/// Parses a `Retry-After` header, which holds seconds or a date.
 fn retry_after(value: &str, now: SystemTime) -> Option<Duration> {
     let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(now).ok();
     value.parse().ok().map(Duration::from_secs).or_else(until_date)

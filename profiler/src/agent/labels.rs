@@ -27,7 +27,7 @@ pub const OTLP_KEYS: Keys = [
 
 #[derive(Clone)]
 pub struct Labels {
-    /// Overrides each sample's own.
+    /// This name replaces each sample's own service.
     pub service: Option<String>,
     host: String,
     custom: BTreeMap<String, String>,

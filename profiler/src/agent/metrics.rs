@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::queue::{DropReason, Ledger};
+use super::queue::{DeliveryStats, DropReason};
 use super::sink::Contents;
 use super::{Agent, Totals, lock};
 
@@ -39,7 +39,7 @@ pub async fn serve(listener: TcpListener, agent: Arc<Agent>) {
                     let answering = answer(stream, Arc::clone(&agent));
                     clients.spawn(tokio::time::timeout(CLIENT_TIMEOUT, answering));
                 }
-                // Out of descriptors, most likely.
+                // The process has most likely run out of descriptors.
                 Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
             },
         }
@@ -73,8 +73,8 @@ fn render(agent: &Agent) -> String {
     let mut page = Page::default();
     let totals = lock(&agent.totals).clone();
     page.recording(&totals);
-    let ledgers = agent.outboxes.iter().map(|outbox| (outbox.sink().kind(), outbox.ledger()));
-    page.delivery(&ledgers.collect::<Vec<_>>());
+    let all_stats = agent.outboxes.iter().map(|outbox| (outbox.sink().kind(), outbox.stats()));
+    page.delivery(&all_stats.collect::<Vec<_>>());
     page.cost();
     page.text
 }
@@ -104,28 +104,33 @@ impl Page {
             .value(&[], accounting.throttled);
     }
 
-    fn delivery(&mut self, ledgers: &[(&str, Ledger)]) {
-        self.contents(ledgers, "profiles", |contents| contents.profiles);
-        self.contents(ledgers, "samples", |contents| contents.samples);
+    fn delivery(&mut self, all_stats: &[(&str, DeliveryStats)]) {
+        self.contents(all_stats, "profiles", |contents| contents.profiles);
+        self.contents(all_stats, "samples", |contents| contents.samples);
         self.family("profiler_retries_total", "Failed attempts that were queued again.");
-        for (sink, ledger) in ledgers {
-            self.value(&[("sink", sink)], ledger.retries);
+        for (sink, stats) in all_stats {
+            self.value(&[("sink", sink)], stats.retries);
         }
         self.family("profiler_queued_bytes", "Memory held by the windows that wait.");
-        for (sink, ledger) in ledgers {
-            self.value(&[("sink", sink)], ledger.queued_bytes);
+        for (sink, stats) in all_stats {
+            self.value(&[("sink", sink)], stats.queued_bytes);
         }
     }
 
-    fn contents(&mut self, ledgers: &[(&str, Ledger)], what: &str, count: fn(&Contents) -> u64) {
+    fn contents(
+        &mut self,
+        all_stats: &[(&str, DeliveryStats)],
+        what: &str,
+        count: fn(&Contents) -> u64,
+    ) {
         self.family(&format!("profiler_delivered_{what}_total"), &format!("Delivered {what}."));
-        for (sink, ledger) in ledgers {
-            self.value(&[("sink", sink)], count(&ledger.delivered));
+        for (sink, stats) in all_stats {
+            self.value(&[("sink", sink)], count(&stats.delivered));
         }
         self.family(&format!("profiler_dropped_{what}_total"), &format!("Dropped {what}."));
-        for (sink, ledger) in ledgers {
+        for (sink, stats) in all_stats {
             for reason in DropReason::ALL {
-                let dropped = ledger.dropped.get(&reason).map_or(0, count);
+                let dropped = stats.dropped.get(&reason).map_or(0, count);
                 self.value(&[("sink", sink), ("reason", reason.key())], dropped);
             }
         }

@@ -1,6 +1,6 @@
 //! Takes the windows of an endless recording to a folder and to back ends.
 //!
-//! A [`Sink`] packs each window into parcels. They wait in that sink's own [`Outbox`], whose thread
+//! A [`Sink`] packs each window into payloads. They wait in that sink's own [`Outbox`], whose thread
 //! delivers them, so a destination that is slow or down holds up neither sampling nor the others.
 
 mod auth;
@@ -52,7 +52,7 @@ pub fn open_sinks(
             sinks.push(Box::new(otlp::Otlp { client, labels }));
         }
     }
-    // Last, so that bad usage leaves no new folder behind.
+    // The folder is opened last, so that bad usage leaves no new one behind.
     if let Some(folder) = folder {
         sinks.push(Box::new(folder::Folder::open(&folder.dir, folder.keep, folder.max_bytes)?));
     }
@@ -64,7 +64,7 @@ pub struct Agent {
     totals: Mutex<Totals>,
 }
 
-/// Everything since the start.
+/// What the agent has recorded since it started.
 #[derive(Clone, Default)]
 struct Totals {
     windows: u64,
@@ -120,8 +120,8 @@ impl Agent {
         log::info!("recorded {windows} windows: {}", describe(&accounting));
         let mut unreached = Vec::new();
         for outbox in &self.outboxes {
-            let ledger = outbox.close();
-            if ledger.delivered.profiles == 0 && !ledger.dropped.is_empty() {
+            let stats = outbox.close();
+            if stats.delivered.profiles == 0 && !stats.dropped.is_empty() {
                 unreached.push(outbox.sink().to_string());
             }
         }
@@ -140,7 +140,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For ids and jitter. The standard hasher's keys come from the kernel, so hosts differ.
+/// A random number for ids and jitter. The standard hasher's keys come from the kernel.
 fn random() -> u64 {
     RandomState::new().hash_one(())
 }

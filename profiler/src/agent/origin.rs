@@ -8,7 +8,7 @@ const CONTAINER_ID_LEN: usize = 64;
 /// The service of samples whose process is not known, such as lost ones.
 const UNKNOWN_SERVICE: &str = "unknown";
 
-/// What is not known is empty.
+/// The service, container and pod that a thread belongs to. A field that is not known is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin<'a> {
     pub service: &'a str,
@@ -19,7 +19,7 @@ pub struct Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
-    /// Where groups nest, the innermost wins.
+    /// Reads the origin from the thread's cgroup. Where groups nest, the innermost wins.
     pub fn of(thread: &'a Thread) -> Self {
         let mut origin = Self { cgroup: &thread.cgroup, ..Self::default() };
         for group in thread.cgroup.split('/') {
@@ -71,13 +71,14 @@ fn is_hex(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// `ID`, `docker-ID.scope` or `SLICE:cri-containerd:ID`. conmon is a container's monitor, beside it.
+/// Finds the id in `ID`, `docker-ID.scope` or `SLICE:cri-containerd:ID`. conmon's group has an id
+/// too, but it holds the container's monitor and not the container.
 fn container_id(group: &str) -> Option<&str> {
     let id = group.split(['-', '.', ':']).find(|id| id.len() == CONTAINER_ID_LEN && is_hex(id));
     id.filter(|_| !group.contains("conmon-"))
 }
 
-/// `podUID`, or `kubepods-burstable-podUID.slice`, where systemd needs `_` for `-`.
+/// Finds the UID in `podUID` or `kubepods-burstable-podUID.slice`, where `_` stands for `-`.
 fn pod_uid(group: &str) -> Option<String> {
     let uid = before(group.rsplit_once("pod")?.1, '.').replace('_', "-");
     // A static pod has a hash, with no dashes.

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::sync::Notify;
 
-use super::queue::{DropReason, Entry, Ledger, Queue};
+use super::queue::{DeliveryStats, DropReason, Entry, Queue};
 use super::sink::{Contents, Outcome, Sink};
 use super::{lock, random};
 use crate::profile::Profile;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
-/// So that one mistaken header cannot silence a host for good.
+/// `Retry-After` is capped, so that one mistaken header cannot silence a host for good.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// A lasting fault is logged this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,7 +29,7 @@ pub struct Outbox {
 struct State {
     queue: Queue,
     back_off: BackOff,
-    /// Set at exit.
+    /// The time by which delivery must end. It is set when the agent exits.
     deadline: Option<Instant>,
     warnings: Warnings,
 }
@@ -46,7 +46,7 @@ impl Outbox {
         let outbox =
             Arc::new(Self { sink, state, changed: Condvar::new(), finished: Notify::new() });
         let courier = Arc::clone(&outbox);
-        // Never joined: at exit it may be stuck on a server or a disk that does not answer.
+        // The thread is never joined: at exit it may be stuck on a server or a disk.
         thread.spawn(move || courier.deliver_all()).context("cannot start a thread")?;
         Ok(outbox)
     }
@@ -55,20 +55,21 @@ impl Outbox {
         &*self.sink
     }
 
-    pub fn ledger(&self) -> Ledger {
-        lock(&self.state).queue.ledger.clone()
+    pub fn stats(&self) -> DeliveryStats {
+        lock(&self.state).queue.stats.clone()
     }
 
     pub fn post(&self, window: &Profile) {
-        let parcels = self.sink.pack(window);
+        let payloads = self.sink.pack(window);
         let mut state = lock(&self.state);
         let State { queue, warnings, .. } = &mut *state;
-        queue.push(parcels, Instant::now());
-        warnings.report_drops(self.sink(), &queue.ledger);
+        queue.push(payloads, Instant::now());
+        warnings.report_drops(self.sink(), &queue.stats);
         self.changed.notify_one();
     }
 
-    /// No more windows will come. Cuts our own back-off short, but not the wait that a server asked for.
+    /// Says that no more windows will come. That cuts our own back-off short, but not a wait that
+    /// a server asked for.
     pub fn hurry(&self, deadline: Instant) {
         let mut state = lock(&self.state);
         state.deadline = Some(deadline);
@@ -82,22 +83,22 @@ impl Outbox {
     }
 
     /// Drops what still waits, and logs the totals.
-    pub fn close(&self) -> Ledger {
+    pub fn close(&self) -> DeliveryStats {
         lock(&self.state).queue.abandon();
-        let ledger = self.ledger();
-        log::info!("{}: delivered {}", self.sink, ledger.delivered);
-        for (reason, contents) in &ledger.dropped {
+        let stats = self.stats();
+        log::info!("{}: delivered {}", self.sink, stats.delivered);
+        for (reason, contents) in &stats.dropped {
             log::warn!("{}: dropped {contents} in all: {}", self.sink, reason.explanation());
         }
-        ledger
+        stats
     }
 
     fn deliver_all(&self) {
         while let Some(entry) = self.wait_for_turn() {
-            let outcome = self.sink.deliver(&entry.parcel);
+            let outcome = self.sink.deliver(&entry.payload);
             let mut state = lock(&self.state);
             let State { queue, back_off, warnings, .. } = &mut *state;
-            warnings.report(self.sink(), entry.parcel.contents, &outcome);
+            warnings.report(self.sink(), entry.payload.contents, &outcome);
             queue.settle(entry, &outcome);
             match outcome {
                 Outcome::Retry { after, .. } => back_off.fail(Instant::now(), after),
@@ -192,9 +193,9 @@ impl Warnings {
         }
     }
 
-    fn report_drops(&mut self, sink: &dyn Sink, ledger: &Ledger) {
+    fn report_drops(&mut self, sink: &dyn Sink, stats: &DeliveryStats) {
         for reason in [DropReason::QueueFull, DropReason::TooOld] {
-            if let Some(&total) = ledger.dropped.get(&reason)
+            if let Some(&total) = stats.dropped.get(&reason)
                 && self.drops_logged.get(reason.key()) != Some(&total)
                 && self.is_due(reason.key())
             {

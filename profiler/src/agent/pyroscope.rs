@@ -12,7 +12,7 @@ use ureq::http::header::CONTENT_TYPE;
 use super::http::Client;
 use super::labels::{Labels, PYROSCOPE_KEYS, is_syntax};
 use super::origin::Origin;
-use super::sink::{Contents, Outcome, Parcel, Sink, pack_within_limits};
+use super::sink::{Contents, Outcome, Payload, Sink, pack_within_limits};
 use crate::output::pprof;
 use crate::profile::{Accounting, Copier, Profile, ProfileBuilder, Sample, Slice, Tally, Thread};
 
@@ -34,7 +34,7 @@ impl Sink for Pyroscope {
         "pyroscope"
     }
 
-    fn pack(&self, window: &Profile) -> Vec<Parcel> {
+    fn pack(&self, window: &Profile) -> Vec<Payload> {
         let mut services = BTreeMap::<_, Vec<_>>::new();
         for (origin, samples) in
             Origin::group(window, &window.samples, self.labels.service.as_deref())
@@ -47,15 +47,15 @@ impl Sink for Pyroscope {
                 // gzip ends with the size of what it holds.
                 let plain_bytes = body.last_chunk().map_or(0, |&size| u32::from_le_bytes(size));
                 let (address, contents) = (self.query(window, service), Contents::new(1, samples));
-                (Parcel { address, body: body.into(), contents }, plain_bytes as usize)
+                (Payload { address, body: body.into(), contents }, plain_bytes as usize)
             })
         };
         services.into_iter().flat_map(pack_service).collect()
     }
 
-    fn deliver(&self, parcel: &Parcel) -> Outcome {
+    fn deliver(&self, payload: &Payload) -> Outcome {
         let content = [(CONTENT_TYPE, "application/octet-stream")];
-        match self.client.post(&parcel.address, &content, &parcel.body) {
+        match self.client.post(&payload.address, &content, &payload.body) {
             Ok(answer) if answer.status.is_success() => Outcome::Delivered,
             Ok(answer) => {
                 // Pyroscope answers 408 to a body that broke off, and 500 when its storage fails.
@@ -104,7 +104,7 @@ fn excerpt(window: &Profile, samples: &[Sample]) -> Profile {
     builder.finish(window.meta.clone(), Accounting::default())
 }
 
-/// Those that differ within a service. The pprof writer adds the process's name and the cgroup.
+/// The labels that differ within a service. The pprof writer adds the process's name and cgroup.
 fn sample_labels(thread: &Thread) -> Vec<(String, String)> {
     let Origin { container_id, pod_uid, unit, .. } = Origin::of(thread);
     let [.., container_key, pod_key, unit_key] = PYROSCOPE_KEYS;

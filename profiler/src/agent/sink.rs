@@ -10,26 +10,26 @@ use crate::profile::{Profile, Sample};
 const MAX_REQUEST_SAMPLES: usize = 16_000;
 const MAX_REQUEST_BYTES: usize = 2 << 20;
 
-/// Displays as its path or URL.
+/// A destination for windows. It displays as its path or URL.
 pub trait Sink: Display + Send + Sync {
-    /// The flag that asked for it.
+    /// The name of the flag that asked for this destination.
     fn kind(&self) -> &'static str;
 
-    fn pack(&self, window: &Profile) -> Vec<Parcel>;
+    fn pack(&self, window: &Profile) -> Vec<Payload>;
 
     /// Makes one attempt, and may block.
-    fn deliver(&self, parcel: &Parcel) -> Outcome;
+    fn deliver(&self, payload: &Payload) -> Outcome;
 }
 
 /// One file or request, ready to go.
-pub struct Parcel {
+pub struct Payload {
     /// The file's name, or the request's query.
     pub address: String,
     pub body: Box<[u8]>,
     pub contents: Contents,
 }
 
-impl Parcel {
+impl Payload {
     pub fn bytes(&self) -> u64 {
         (size_of::<Self>() + self.address.len() + self.body.len()) as u64
     }
@@ -68,12 +68,12 @@ impl Display for Contents {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Delivered,
-    /// Taken, except for `rejected` of its profiles. With none rejected, `why` is only advice.
+    /// The server took all but `rejected` profiles. With none rejected, `why` is only advice.
     Partial {
         rejected: u64,
         why: String,
     },
-    /// Worth another attempt, but not before `after`.
+    /// The payload is worth another attempt, but not before `after`.
     Retry {
         after: Option<Duration>,
         why: String,
@@ -85,15 +85,15 @@ pub enum Outcome {
 /// the size before compression.
 pub fn pack_within_limits(
     samples: &[Sample],
-    pack: &impl Fn(&[Sample]) -> (Parcel, usize),
-) -> Vec<Parcel> {
+    pack: &impl Fn(&[Sample]) -> (Payload, usize),
+) -> Vec<Payload> {
     if samples.is_empty() {
         return Vec::new();
     }
     if samples.len() <= MAX_REQUEST_SAMPLES {
-        let (parcel, plain_bytes) = pack(samples);
+        let (payload, plain_bytes) = pack(samples);
         if plain_bytes <= MAX_REQUEST_BYTES || samples.len() == 1 {
-            return vec![parcel];
+            return vec![payload];
         }
     }
     let halves = samples.chunks(samples.len().div_ceil(2));
@@ -105,23 +105,23 @@ mod tests {
     use super::*;
     use crate::profile::{SliceId, StackId, Tally, ThreadId};
 
-    fn parcel_sizes(samples: usize, bytes_each: usize) -> Vec<u64> {
+    fn payload_sizes(samples: usize, bytes_each: usize) -> Vec<u64> {
         let tally = Tally { count: 1, ..Tally::default() };
         let sample = Sample { stack: StackId(0), thread: ThreadId(0), slice: SliceId(0), tally };
         let pack = |part: &[Sample]| {
             let contents = Contents::new(1, part);
-            (Parcel { address: String::new(), body: [].into(), contents }, part.len() * bytes_each)
+            (Payload { address: String::new(), body: [].into(), contents }, part.len() * bytes_each)
         };
-        let parcels = pack_within_limits(&vec![sample; samples], &pack);
-        parcels.iter().map(|parcel| parcel.contents.samples).collect()
+        let payloads = pack_within_limits(&vec![sample; samples], &pack);
+        payloads.iter().map(|payload| payload.contents.samples).collect()
     }
 
     #[test]
     fn requests_are_split_at_either_limit() {
-        assert_eq!(parcel_sizes(0, 1), [0; 0]);
-        assert_eq!(parcel_sizes(16_000, 1), [16_000]);
-        assert_eq!(parcel_sizes(16_001, 1), [8_001, 8_000]);
-        assert_eq!(parcel_sizes(5, 1 << 20), [2, 1, 2]);
-        assert_eq!(parcel_sizes(2, 3 << 20), [1, 1]);
+        assert_eq!(payload_sizes(0, 1), [0; 0]);
+        assert_eq!(payload_sizes(16_000, 1), [16_000]);
+        assert_eq!(payload_sizes(16_001, 1), [8_001, 8_000]);
+        assert_eq!(payload_sizes(5, 1 << 20), [2, 1, 2]);
+        assert_eq!(payload_sizes(2, 3 << 20), [1, 1]);
     }
 }

@@ -115,7 +115,7 @@ fn age(text: &str) -> Result<Duration, String> {
     values::duration(text)
 }
 
-/// `HOST:PORT`, or `:PORT` for every interface.
+/// Parses `HOST:PORT`, or `:PORT` for every interface.
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let address = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
     (address.to_socket_addrs().ok().and_then(|mut found| found.next()))

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 use clap::Args;
 use regex::Regex;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use super::output::OutputArgs;
 use super::values;
@@ -149,31 +151,14 @@ fn moment(text: &str) -> Result<Moment, String> {
         None if text == "now" => Some(SystemTime::now()),
         None => (length(text.trim_end_matches(" ago")).ok())
             .and_then(|ago| SystemTime::now().checked_sub(ago))
-            .or_else(|| timestamp(text)),
+            // RFC 3339 requires a zone. A time without one could be ours or the server's.
+            .or_else(|| OffsetDateTime::parse(text, &Rfc3339).ok().map(SystemTime::from)),
     };
     time.map(Moment::At).ok_or_else(|| {
         "expected 15m (ago), +10s (after the start), @SECONDS, or a time with its zone, as in \
          2025-03-01T14:00:00Z or 2025-03-01T15:00:00+01:00"
             .to_owned()
     })
-}
-
-/// RFC 3339, as `date -Iseconds` prints it. Without a zone, it could be ours or the server's.
-fn timestamp(text: &str) -> Option<SystemTime> {
-    if text.ends_with('Z') {
-        return humantime::parse_rfc3339_weak(text).ok();
-    }
-    let (local, zone) = text.split_at_checked(text.len().checked_sub("+01:00".len())?)?;
-    let local = humantime::parse_rfc3339_weak(local).ok()?;
-    let (sign, zone) = zone.split_at_checked(1)?;
-    let (hours, minutes) = zone.split_once(':')?;
-    let offset =
-        Duration::from_mins(hours.parse::<u64>().ok()? * 60 + minutes.parse::<u64>().ok()?);
-    match sign {
-        "+" => local.checked_sub(offset),
-        "-" => local.checked_add(offset),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

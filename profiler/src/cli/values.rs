@@ -6,7 +6,7 @@ const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_CPUS: u32 = 8192;
 
-/// `30`, `0.5`, `500ms` or `2m`: a bare number is seconds.
+/// Parses `30`, `0.5`, `500ms` or `2m`: a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -32,7 +32,7 @@ pub fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("expected at least {SHORTEST_INTERVAL:?}"))
 }
 
-/// Bytes, as in `4096`, `64K`, `16MB` or `1.5GiB`. Every multiple is a power of 1,024.
+/// Parses bytes, as in `4096`, `64K`, `16MB` or `1.5GiB`. Every multiple is a power of 1,024.
 pub fn size(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let shift = match unit.to_ascii_lowercase().as_str() {
@@ -53,7 +53,7 @@ pub fn size(text: &str) -> Result<u64, String> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CpuList(pub Vec<u32>);
 
-/// As in `0,2-3`.
+/// Parses a list such as `0,2-3`.
 pub fn cpu_list(text: &str) -> Result<CpuList, String> {
     let mut cpus = Vec::new();
     for range in text.split(',') {
@@ -85,7 +85,13 @@ mod tests {
 
     #[test]
     fn sizes() {
-        for (text, bytes) in [("4096", 4096), ("64K", 65_536), ("1.5 MiB", 3 << 19)] {
+        for (text, bytes) in [
+            ("4096", 4096),
+            ("64K", 65_536),
+            ("1.5 MiB", 3 << 19),
+            ("16mb", 16 << 20),
+            (".5G", 1 << 29),
+        ] {
             assert_eq!(size(text), Ok(bytes));
         }
         for text in ["0", "-4K", "K", "4 parsecs", ""] {

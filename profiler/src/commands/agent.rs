@@ -15,7 +15,7 @@ use crate::config::Detail;
 use crate::session::Session;
 use crate::signals::{STUCK_READING, StopSignals};
 
-/// Low enough to leave on, and prime, so that it keeps in step with no timer.
+/// This rate is low enough to leave on, and prime, so that it keeps in step with no timer.
 const DEFAULT_HERTZ: u32 = 19;
 /// Each drain has a fixed cost, and at this rate a shorter time slice holds too few samples to read.
 const DRAIN_INTERVAL: Duration = Duration::from_secs(5);
@@ -52,13 +52,13 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
         tokio::select! {
             biased;
             () = agent.flush(args.flush_timeout) => {}
-            () = stop.insisted.notified() => {}
+            () = stop.forced.notified() => {}
         }
         recorded.and(agent.close())
     };
     tokio::select! {
         result = work => result.map(|()| ExitCode::SUCCESS),
-        error = stop.heed(signals, &session) => Err(error),
+        error = stop.listen(signals, &session) => Err(error),
     }
 }
 
@@ -74,7 +74,7 @@ async fn record(
     loop {
         tokio::select! {
             biased;
-            () = stop.asked.notified() => break,
+            () = stop.requested.notified() => break,
             () = reach(deadline) => break,
             () = session.targets_gone() => break,
             _ = windows.tick() => agent.publish(session.cut().await?).await?,
@@ -90,23 +90,23 @@ async fn reach(deadline: Option<Instant>) {
     }
 }
 
-/// The first signal, and the second.
+/// The first signal requests a stop, and the second forces it.
 #[derive(Default)]
 struct Stop {
-    asked: Notify,
-    insisted: Notify,
+    requested: Notify,
+    forced: Notify,
 }
 
 impl Stop {
-    async fn heed(&self, mut signals: StopSignals, session: &Session) -> anyhow::Error {
+    async fn listen(&self, mut signals: StopSignals, session: &Session) -> anyhow::Error {
         signals.next().await;
-        self.asked.notify_one();
+        self.requested.notify_one();
         let second = timeout(NAMING_GRACE, signals.next()).await;
         session.hurry();
         if second.is_err() {
             signals.next().await;
         }
-        self.insisted.notify_one();
+        self.forced.notify_one();
         signals.insist(STUCK_READING).await
     }
 }

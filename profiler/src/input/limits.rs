@@ -9,9 +9,9 @@ use indicatif::{HumanBytes, HumanCount};
 pub const TEXT_BYTES: u64 = 4 << 30;
 pub const MEMORY_BYTES: u64 = 512 << 20;
 pub const LINE_BYTES: u64 = 32 << 20;
-/// One sample, location or string of a pprof file.
+/// The limit on one sample, location or string of a pprof file.
 pub const ENTRY_BYTES: usize = 1 << 20;
-/// Strings, mappings, functions and locations together.
+/// The limit on strings, mappings, functions and locations together.
 pub const ENTRIES: usize = 1 << 23;
 pub const DEPTH: usize = 32_768;
 const FRAMES: usize = 1 << 27;

@@ -12,6 +12,7 @@ mod tests;
 use std::io::{BufReader, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::HumanBytes;
 
@@ -19,13 +20,13 @@ use crate::profile::Profile;
 pub use files::{Selection, load};
 use limits::Capped;
 
-/// Enough to tell the formats apart.
+/// This much of a file is enough to tell the formats apart.
 const HEAD_BYTES: u64 = 64 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Keep the line numbers of other tools' pprof files. Ours have them only on request.
+    /// Keep the line numbers of other tools' pprof files. Our own files always keep theirs.
     pub lines: bool,
     /// Which of a pprof file's values to read, instead of its default.
     pub sample_type: Option<String>,
@@ -33,33 +34,37 @@ pub struct Options {
 
 /// Reads one profile. A byte slice will do as `source`.
 pub fn read(mut source: impl Read, options: &Options) -> Result<Profile> {
-    let mut head = Vec::new();
-    source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    let head = read_head(&mut source)?;
     if head.starts_with(b"PERFILE2") {
         bail!("it is perf's raw data; fold it with `perf script | inferno-collapse-perf`");
     }
     let whole = head.chain(source);
     if head.starts_with(GZIP_MAGIC) {
-        parse(&unpack(&read_all(whole)?)?, options)
-    } else if pprof::starts(&head) || utf16_decoder(&head).is_some() {
-        parse(&read_all(whole)?, options)
+        let bytes = unpack(&read_all(whole)?)?;
+        if pprof::starts(&read_head(&bytes[..])?) {
+            pprof::read(&bytes, options)
+        } else {
+            read_text(&bytes[..])
+        }
+    } else if pprof::starts(&head) {
+        pprof::read(&read_all(whole)?, options)
     } else {
-        let lines = BufReader::with_capacity(64 << 10, Capped::new(whole, limits::TEXT_BYTES));
-        folded::read(lines).map_err(|error| other_format(&head).unwrap_or(error))
+        read_text(whole)
     }
 }
 
-fn parse(bytes: &[u8], options: &Options) -> Result<Profile> {
-    let head = &bytes[..bytes.len().min(HEAD_BYTES as usize)];
-    if let Some(decode) = utf16_decoder(head) {
-        let units = bytes.as_chunks().0.iter().map(|&pair| decode(pair));
-        let text: String = char::decode_utf16(units).map(|c| c.unwrap_or('\u{fffd}')).collect();
-        folded::read(text.as_bytes())
-    } else if pprof::starts(head) {
-        pprof::read(bytes, options)
-    } else {
-        folded::read(bytes).map_err(|error| other_format(head).unwrap_or(error))
-    }
+fn read_text(source: impl Read) -> Result<Profile> {
+    // PowerShell saves redirected text as UTF-16, with a byte-order mark.
+    let mut text = DecodeReaderBytes::new(Capped::new(source, limits::TEXT_BYTES));
+    let head = read_head(&mut text)?;
+    folded::read(BufReader::with_capacity(64 << 10, head.chain(text)))
+        .map_err(|error| other_format(&head).unwrap_or(error))
+}
+
+fn read_head(source: impl Read) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    source.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
 }
 
 fn read_all(source: impl Read) -> Result<Vec<u8>> {
@@ -79,15 +84,6 @@ fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
     }
     ensure!(!bytes.starts_with(GZIP_MAGIC), "it is gzipped twice; gunzip it first");
     Ok(bytes)
-}
-
-/// PowerShell saves redirected text as UTF-16, with a byte-order mark.
-fn utf16_decoder(head: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match head {
-        [0xff, 0xfe, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    }
 }
 
 /// A better error than "line 1 has no count", for a file that never was folded text.

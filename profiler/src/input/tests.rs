@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::{Options, read};
 use crate::output::{Format, pprof};
 use crate::profile::{
-    Accounting, Binary, FrameKind, Function, GroupBy, Line, Location, Measure, Merger, Meta,
-    Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Table, Tally, Thread,
+    Accounting, Binary, FlatProfile, FrameKind, Function, GroupBy, Line, Location, Measure, Merger,
+    Meta, Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Tally, Thread,
 };
 
 const SEEDS: std::ops::Range<u64> = 0..150;
@@ -172,7 +172,7 @@ fn self_shares_add_up_and_no_total_passes_the_whole() {
     for seed in SEEDS {
         let profile = random_profile(seed, PRINTABLE);
         for key in [RowKey::Function, RowKey::File, RowKey::Comm, RowKey::Pid] {
-            let Table { rows, total } = Table::new(&profile, key);
+            let FlatProfile { rows, total } = FlatProfile::new(&profile, key);
             assert_eq!(rows.iter().map(|row| row.own).sum::<Tally>(), total, "seed {seed}");
             let is_ordered =
                 |own: Tally, through: Tally| (own.weight..=total.weight).contains(&through.weight);

@@ -13,13 +13,13 @@ use tempfile::NamedTempFile;
 
 use crate::sudo;
 
-/// The kernel's own limit.
+/// The kernel gives up after this many symlinks too.
 const MAX_SYMLINKS: usize = 40;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Destination {
-    /// As the user gave it.
+    /// The path as the user gave it.
     path: PathBuf,
     target: Target,
 }

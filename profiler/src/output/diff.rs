@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Format, folded, svg};
-use crate::profile::Frames;
+use crate::profile::ShownFrames;
 use crate::profile::compare::{Change, Comparison};
 
 pub const FORMATS: [Format; 3] = [Format::Text, Format::Svg, Format::Folded];
@@ -23,7 +23,7 @@ pub fn write(
 }
 
 fn write_folded(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let (frames, meta) = (Frames::new(&comparison.both), &comparison.both.meta);
+    let (frames, meta) = (ShownFrames::new(&comparison.both), &comparison.both.meta);
     let lines = frames.merged(|sample| comparison.pair(sample)).into_iter().map(|(stack, pair)| {
         (stack, format!("{} {}", meta.value(pair.before), meta.value(pair.after)))
     });

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::profile::{Frame, FrameId, Frames, Profile};
+use crate::profile::{Profile, ShownFrame, ShownFrameId, ShownFrames};
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let frames = Frames::new(profile);
+    let frames = ShownFrames::new(profile);
     let lines = (frames.merged(|sample| sample.tally).into_iter())
         .map(|(stack, tally)| (stack, profile.meta.value(tally)))
         .filter(|&(_, value)| value > 0);
@@ -14,11 +14,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write_lines(
-    frames: &Frames<'_>,
-    lines: impl Iterator<Item = (Box<[FrameId]>, impl Display)>,
+    frames: &ShownFrames<'_>,
+    lines: impl Iterator<Item = (Box<[ShownFrameId]>, impl Display)>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let labels: Vec<_> = frames.all().iter().map(Frame::folded_label).collect();
+    let labels: Vec<_> = frames.all().iter().map(ShownFrame::folded_label).collect();
     let mut line = String::new();
     for (stack, value) in lines {
         line.clear();

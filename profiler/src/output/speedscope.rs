@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::profile::{
-    FrameId, FrameKind, Frames, GroupBy, Profile, StackId, Tally, Thread, ThreadId,
+    FrameKind, GroupBy, Profile, ShownFrameId, ShownFrames, StackId, Tally, Thread, ThreadId,
 };
 use crate::text::printable;
 
@@ -35,10 +35,10 @@ struct Sampled<'a> {
     weights: Vec<u64>,
 }
 
-/// Expanded into frames only while it is written.
+/// A stack that is expanded into frames only while it is written.
 struct Stack<'a> {
-    frames: &'a Frames<'a>,
-    roots: &'a [FrameId],
+    frames: &'a ShownFrames<'a>,
+    roots: &'a [ShownFrameId],
     id: StackId,
 }
 
@@ -54,10 +54,10 @@ impl Serialize for Stack<'_> {
     }
 }
 
-type Tallies<'a> = BTreeMap<(&'a [FrameId], StackId), Tally>;
+type Tallies<'a> = BTreeMap<(&'a [ShownFrameId], StackId), Tally>;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let frames = Frames::new(profile);
+    let frames = ShownFrames::new(profile);
     let mut everything = Tallies::new();
     let mut by_thread = BTreeMap::<ThreadId, Tallies<'_>>::new();
     for sample in &profile.samples {
@@ -97,7 +97,7 @@ fn thread_name(thread: &Thread) -> String {
 
 fn sampled<'a>(
     profile: &Profile,
-    frames: &'a Frames<'a>,
+    frames: &'a ShownFrames<'a>,
     name: String,
     tallies: Tallies<'a>,
 ) -> Sampled<'a> {

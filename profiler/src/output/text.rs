@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use crate::profile::{Profile, Row, RowKey, Table, Tally, units};
+use crate::profile::{FlatProfile, Profile, Row, RowKey, Tally, units};
 
 pub const DEFAULT_ROWS: usize = 50;
 /// A longer name pushes its own file to the right, rather than everyone's.
@@ -24,7 +24,7 @@ impl Default for Layout {
 
 pub fn write(profile: &Profile, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# {}\n# {}", profile.meta.title(), profile.subtitle())?;
-    let Table { mut rows, total } = Table::new(profile, layout.key);
+    let FlatProfile { mut rows, total } = FlatProfile::new(profile, layout.key);
     if rows.is_empty() {
         return Ok(());
     }

@@ -26,12 +26,12 @@ pub struct Accounting {
 }
 
 impl Accounting {
-    /// Of the samples.
+    /// `part` as a percentage of the samples.
     pub fn percent(&self, part: u64) -> f64 {
         100.0 * part as f64 / self.samples.max(1) as f64
     }
 
-    /// As text, which never rounds to all or to none.
+    /// The same percentage as text, which never rounds to all or to none.
     pub fn share(&self, part: u64) -> String {
         match self.percent(part) {
             _ if part == 0 => "0%".to_owned(),

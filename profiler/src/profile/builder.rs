@@ -10,20 +10,20 @@ use super::{
     Meta, Profile, Sample, Slice, SliceId, StackId, Tally, Thread, ThreadId,
 };
 
-type Table<T> = IndexSet<T, RandomState>;
+type Interner<T> = IndexSet<T, RandomState>;
 
 #[derive(Default)]
 pub struct ProfileBuilder {
-    binaries: Table<Binary>,
-    functions: Table<Function>,
-    locations: Table<Location>,
-    stacks: Table<Box<[LocationId]>>,
-    threads: Table<Thread>,
-    slices: Table<Slice>,
+    binaries: Interner<Binary>,
+    functions: Interner<Function>,
+    locations: Interner<Location>,
+    stacks: Interner<Box<[LocationId]>>,
+    threads: Interner<Thread>,
+    slices: Interner<Slice>,
     samples: IndexMap<(StackId, ThreadId, SliceId), Tally, RandomState>,
 }
 
-fn intern<T: Hash + Eq>(table: &mut Table<T>, entry: T) -> u32 {
+fn intern<T: Hash + Eq>(table: &mut Interner<T>, entry: T) -> u32 {
     table.insert_full(entry).0 as u32
 }
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{
-    Binary, FrameKind, GroupBy, Merger, Profile, RowKey, Sample, Slice, Table, Tally, file_name,
+    Binary, FlatProfile, FrameKind, GroupBy, Merger, Profile, RowKey, Sample, Slice, Tally,
+    file_name,
 };
 
 /// The chance that two profiles of one unchanged program show any change as real, at most.
@@ -74,11 +75,11 @@ impl Comparison {
         let [(before, _), (after, _)] = &mut sides;
         make_alike([before, after]);
         let mut pairs = BTreeMap::<_, [Pair; 2]>::new();
-        for row in Table::new(before, RowKey::Function).rows {
+        for row in FlatProfile::new(before, RowKey::Function).rows {
             let [own, total] = pairs.entry((row.name, row.kind)).or_default();
             (own.before, total.before) = (row.own, row.total);
         }
-        for row in Table::new(after, RowKey::Function).rows {
+        for row in FlatProfile::new(after, RowKey::Function).rows {
             let [own, total] = pairs.entry((row.name, row.kind)).or_default();
             (own.after, total.after) = (row.own, row.total);
         }

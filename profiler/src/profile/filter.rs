@@ -10,11 +10,11 @@ use super::{Profile, Sample, Slice};
 /// The kernel keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
 
-/// Each list that is not empty must have a match.
+/// A sample is kept if it has a match in each list that is not empty.
 #[derive(Debug, Default)]
 pub struct Filter {
     pub focus: Vec<Regex>,
-    /// Wins over `focus`.
+    /// A match here drops the sample, even if `focus` matches too.
     pub ignore: Vec<Regex>,
     pub pids: Vec<u32>,
     pub comms: Vec<String>,

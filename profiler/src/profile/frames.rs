@@ -9,19 +9,20 @@ use indexmap::{IndexMap, IndexSet};
 use super::{FrameKind, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
 use crate::text::printable;
 
-/// An index into [`Frames::all`]. Ids are in the order of the names.
+/// An index into [`ShownFrames::all`]. Ids are in the order of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FrameId(pub u32);
+pub struct ShownFrameId(pub u32);
 
+/// A frame as pictures and folded text show it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Frame {
-    /// Printable and never empty. It ends in `(file:line)` where lines were recorded.
+pub struct ShownFrame {
+    /// The name is printable and never empty. It ends in `(file:line)` where lines were recorded.
     pub name: String,
-    /// `None` for a root frame: a process or a thread.
+    /// The kind is `None` for a root frame: a process or a thread.
     pub kind: Option<FrameKind>,
 }
 
-impl Frame {
+impl ShownFrame {
     fn new(name: &str, kind: Option<FrameKind>) -> Self {
         Self { name: shown_name(name), kind }
     }
@@ -59,7 +60,7 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// As in `postgres-4242`; the name alone where the id is not known.
+/// Joins a name and an id, as in `postgres-4242`. An id of 0 is not known, and is left out.
 pub(super) fn with_id(name: &str, id: u32) -> String {
     if id == 0 { name.to_owned() } else { format!("{name}-{id}") }
 }
@@ -80,35 +81,35 @@ impl Thread {
 }
 
 /// The distinct frames of a profile, and each sample in terms of them.
-pub struct Frames<'a> {
+pub struct ShownFrames<'a> {
     profile: &'a Profile,
-    frames: Vec<Frame>,
-    by_thread: Vec<Box<[FrameId]>>,
-    by_location: Vec<Box<[FrameId]>>,
+    frames: Vec<ShownFrame>,
+    by_thread: Vec<Box<[ShownFrameId]>>,
+    by_location: Vec<Box<[ShownFrameId]>>,
 }
 
-impl<'a> Frames<'a> {
+impl<'a> ShownFrames<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        let mut distinct = IndexSet::<Frame, RandomState>::default();
-        let mut intern = |frame| FrameId(distinct.insert_full(frame).0 as u32);
+        let mut distinct = IndexSet::<ShownFrame, RandomState>::default();
+        let mut intern = |frame| ShownFrameId(distinct.insert_full(frame).0 as u32);
         let mut by_thread: Vec<Box<[_]>> = (profile.threads.iter())
             .map(|thread| thread.root_names(profile.meta.group_by))
-            .map(|names| names.iter().map(|name| intern(Frame::new(name, None))).collect())
+            .map(|names| names.iter().map(|name| intern(ShownFrame::new(name, None))).collect())
             .collect();
         let mut by_line = HashMap::default();
         let mut frame_of = |line: &Line| {
-            *by_line.entry(*line).or_insert_with(|| intern(Frame::of_line(profile, line)))
+            *by_line.entry(*line).or_insert_with(|| intern(ShownFrame::of_line(profile, line)))
         };
         let mut by_location: Vec<Box<[_]>> = (profile.locations.iter())
             .map(|location| location.lines.iter().map(&mut frame_of).collect())
             .collect();
 
         // With ids in the order of the names, stacks sort without looking at any text.
-        let mut sorted: Vec<(Frame, usize)> = distinct.into_iter().zip(0..).collect();
+        let mut sorted: Vec<(ShownFrame, usize)> = distinct.into_iter().zip(0..).collect();
         sorted.sort_unstable();
-        let mut ranks = vec![FrameId(0); sorted.len()];
+        let mut ranks = vec![ShownFrameId(0); sorted.len()];
         for (rank, (_, first_id)) in (0..).zip(&sorted) {
-            ranks[*first_id] = FrameId(rank);
+            ranks[*first_id] = ShownFrameId(rank);
         }
         for id in by_thread.iter_mut().chain(&mut by_location).flatten() {
             *id = ranks[id.0 as usize];
@@ -117,17 +118,17 @@ impl<'a> Frames<'a> {
         Self { profile, frames, by_thread, by_location }
     }
 
-    pub fn all(&self) -> &[Frame] {
+    pub fn all(&self) -> &[ShownFrame] {
         &self.frames
     }
 
     /// The thread's root frames: none, one or two.
-    pub fn roots(&self, thread: ThreadId) -> &[FrameId] {
+    pub fn roots(&self, thread: ThreadId) -> &[ShownFrameId] {
         &self.by_thread[thread.0 as usize]
     }
 
     /// The frames under the roots, outermost first.
-    pub fn stack(&self, stack: StackId) -> impl DoubleEndedIterator<Item = FrameId> {
+    pub fn stack(&self, stack: StackId) -> impl DoubleEndedIterator<Item = ShownFrameId> {
         self.profile[stack].iter().flat_map(|id| &self.by_location[id.0 as usize]).copied()
     }
 
@@ -136,12 +137,12 @@ impl<'a> Frames<'a> {
     pub fn merged<T: AddAssign + Default>(
         &self,
         value: impl Fn(&Sample) -> T,
-    ) -> Vec<(Box<[FrameId]>, T)> {
+    ) -> Vec<(Box<[ShownFrameId]>, T)> {
         let mut by_ids = HashMap::<_, T>::default();
         for sample in &self.profile.samples {
             *by_ids.entry((self.roots(sample.thread), sample.stack)).or_default() += value(sample);
         }
-        let mut by_frames = IndexMap::<Box<[FrameId]>, T, RandomState>::default();
+        let mut by_frames = IndexMap::<Box<[ShownFrameId]>, T, RandomState>::default();
         let mut frames = Vec::new();
         for ((roots, stack), sum) in by_ids {
             frames.clear();
@@ -155,10 +156,10 @@ impl<'a> Frames<'a> {
     }
 }
 
-impl std::ops::Index<FrameId> for Frames<'_> {
-    type Output = Frame;
+impl std::ops::Index<ShownFrameId> for ShownFrames<'_> {
+    type Output = ShownFrame;
 
-    fn index(&self, id: FrameId) -> &Frame {
+    fn index(&self, id: ShownFrameId) -> &ShownFrame {
         &self.frames[id.0 as usize]
     }
 }

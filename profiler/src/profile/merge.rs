@@ -10,10 +10,10 @@ use super::{
     ProfileBuilder, Sample, Slice, SliceId, StackId, ThreadId,
 };
 
-/// Holds only what the samples so far refer to, so a filter's leftovers end here.
+/// A merger copies only what samples refer to, so it drops the entries that a filter left unused.
 #[derive(Default)]
 pub struct Merger {
-    /// Its slices count from the epoch until the earliest start is known.
+    /// The builder's slices count from the epoch until the earliest start is known.
     builder: ProfileBuilder,
     accounting: Accounting,
     meta: Meta,

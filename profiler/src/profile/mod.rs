@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
-pub use frames::{Frame, FrameId, Frames, file_name};
+pub use frames::{ShownFrame, ShownFrameId, ShownFrames, file_name};
 pub use merge::{Copier, Merger};
-pub use table::{Row, RowKey, Table, rows_by_location};
+pub use table::{FlatProfile, Row, RowKey, rows_by_location};
 
 /// Declares an index into one of [`Profile`]'s tables, so that `profile[id]` is the entry.
 macro_rules! table_index {
@@ -51,7 +51,7 @@ pub struct Profile {
     pub binaries: Vec<Binary>,
     pub functions: Vec<Function>,
     pub locations: Vec<Location>,
-    /// Outermost frame first. The root frames are not here: they come from the sample's thread.
+    /// Each stack starts with its outermost frame. Root frames come from the sample's thread.
     pub stacks: Vec<Box<[LocationId]>>,
     pub threads: Vec<Thread>,
     pub slices: Vec<Slice>,
@@ -63,7 +63,7 @@ impl Profile {
         self.samples.iter().map(|sample| sample.tally).sum()
     }
 
-    /// Outermost first, inlined ones included.
+    /// The stack's functions, outermost first, with the inlined ones.
     pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = &Function> {
         self[stack].iter().flat_map(|&id| &self[id].lines).map(|line| &self[line.function])
     }
@@ -170,7 +170,7 @@ impl GroupBy {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Binary {
     pub path: String,
-    /// Lower-case hex; empty if there is none.
+    /// The build id in lower-case hex; empty if there is none.
     pub build_id: String,
 }
 
@@ -231,7 +231,7 @@ pub struct Location {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Line {
     pub function: FunctionId,
-    /// 0 if unknown, or unless `--lines` asked for it.
+    /// The line number is 0 unless `--lines` asked for it and it is known.
     pub number: u32,
 }
 
@@ -264,9 +264,9 @@ pub struct Sample {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// Ticks, or waits. A wait that spans slices is counted once, where it ends.
+    /// The number of ticks or waits. A wait that spans slices is counted once, where it ends.
     pub count: u64,
-    /// In the unit of the profile's [`Measure`].
+    /// The weight is in the unit of the profile's [`Measure`].
     pub weight: u64,
     /// The longest single wait, in nanoseconds; 0 for ticks.
     pub longest_ns: u64,

@@ -21,11 +21,12 @@ pub enum RowKey {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
-    /// Printable, with no suffix and no line.
+    /// The name is printable, and has no suffix and no line number.
     pub name: String,
     /// The executable or library of a function, without its folder; empty if there is none.
     pub file: String,
-    /// Never `Inlined`: a function's inlined copies share its row. `User` for files and processes.
+    /// Inlined copies share their function's row, so the kind is never `Inlined`. Rows of files
+    /// and processes are `User`.
     pub kind: FrameKind,
     /// The samples whose innermost code is here. Each sample is in exactly one row's `own`.
     pub own: Tally,
@@ -33,9 +34,10 @@ pub struct Row {
     pub total: Tally,
 }
 
+/// A profile without its call tree: one row for each function, file or process.
 #[derive(Clone, Debug, Default)]
-pub struct Table {
-    /// Hottest first: by `own`, then by `total`.
+pub struct FlatProfile {
+    /// The hottest row comes first: by `own`, then by `total`.
     pub rows: Vec<Row>,
     pub total: Tally,
 }
@@ -43,7 +45,7 @@ pub struct Table {
 /// The name, file and kind of a row.
 type Heading = (String, String, FrameKind);
 
-impl Table {
+impl FlatProfile {
     pub fn new(profile: &Profile, key: RowKey) -> Self {
         let mut rows = match key {
             RowKey::Function | RowKey::File => code_rows(profile, key),

@@ -10,7 +10,7 @@ use crate::text::printable;
 const LONGEST_SUBJECT: usize = 80;
 
 impl Measure {
-    /// As in `CPU time` or `page-faults`. Printable.
+    /// A printable name, such as `CPU time` or `page-faults`.
     pub fn name(&self) -> String {
         match self {
             Self::CpuTime => "CPU time".to_owned(),
@@ -38,7 +38,7 @@ impl Meta {
         }
     }
 
-    /// `samples`, `microseconds`, or another tool's unit. Printable.
+    /// The printable unit of [`Self::value`]: `samples`, `microseconds`, or another tool's.
     pub fn unit(&self) -> String {
         match &self.measure {
             _ if self.shows_time() => "microseconds".to_owned(),
@@ -59,7 +59,7 @@ impl Meta {
         }
     }
 
-    /// What was measured, and of what, as in `CPU time: cargo build`. Printable.
+    /// A printable title that says what was measured, as in `CPU time: cargo build`.
     pub fn title(&self) -> String {
         let (measure, subject) = (self.measure.name(), printable(&self.subject));
         match subject.char_indices().nth(LONGEST_SUBJECT) {
@@ -101,7 +101,7 @@ impl Profile {
     }
 }
 
-/// Three digits or more, as in `850 µs`, `35.2 ms` or `1204 s`.
+/// Formats a time with three digits or more, as in `850 µs`, `35.2 ms` or `1204 s`.
 pub fn time(duration: Duration) -> String {
     let nanos = duration.as_nanos() as f64;
     let (value, unit) = match nanos {

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::cursor::Cursor;
 use super::flame::FlameCursor;
-use super::snapshot::{Function, Ranking, Snapshot, Task};
+use super::snapshot::{FunctionKey, Ranking, Snapshot, Task};
 use crate::profile::Row;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub enum Request {
 
 #[derive(Default)]
 pub struct App {
-    /// Newer than `window` while paused.
+    /// The latest snapshot, which is newer than `window` while the view is paused.
     newest: Option<Arc<Snapshot>>,
     pub window: Option<Arc<Snapshot>>,
     /// `window`, or the part of it that belongs to `only`.
@@ -74,10 +74,10 @@ pub struct App {
     pub order: Order,
     pub input: Input,
     pub search: String,
-    /// Shown until the next key.
+    /// A message stays on screen until the next key.
     pub message: Option<String>,
-    pub function: Cursor<Function>,
-    pub neighbour: Cursor<Function>,
+    pub function: Cursor<FunctionKey>,
+    pub neighbour: Cursor<FunctionKey>,
     pub process: Cursor<Task>,
     pub flame: FlameCursor,
 }
@@ -112,10 +112,10 @@ impl App {
         text.contains(&self.search) || text.to_lowercase().contains(&self.search)
     }
 
-    pub fn function_rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<(Function, &'a Row)> {
+    pub fn function_rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<(FunctionKey, &'a Row)> {
         let mut rows: Vec<_> = (snapshot.functions.rows.iter())
             .filter(|row| self.matches(&row.name) || self.matches(&row.file))
-            .map(|row| (Function::from(row), row))
+            .map(|row| (FunctionKey::from(row), row))
             .collect();
         if self.order == Order::Total {
             rows.sort_by_key(|(_, row)| Reverse(row.total.weight));

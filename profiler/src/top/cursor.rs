@@ -2,7 +2,7 @@
 
 use ratatui::crossterm::event::KeyCode;
 
-/// It stays on the first row until the user moves it, and from then on follows its item.
+/// A cursor stays on the first row until the user moves it, and from then on follows its item.
 pub struct Cursor<T> {
     item: Option<T>,
     /// The first row on screen, and how many fit, as of the last drawing.

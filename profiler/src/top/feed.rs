@@ -18,10 +18,10 @@ const FIRST_CUT: Duration = Duration::from_millis(300);
 pub struct Feed<'a> {
     session: &'a Session,
     pub interval: Duration,
-    /// Oldest first. Nothing older is kept, so memory does not grow with time.
+    /// The cuts of the window, oldest first. Nothing older is kept, so memory does not grow with time.
     cuts: VecDeque<Arc<Profile>>,
     most_cuts: usize,
-    /// `None` once the last cut is made.
+    /// The time of the next cut, or `None` once the last one is made.
     next_cut: Option<Instant>,
     end: Option<Instant>,
 }
@@ -40,7 +40,7 @@ impl<'a> Feed<'a> {
         Self { session, interval, cuts: VecDeque::new(), most_cuts, next_cut, end }
     }
 
-    /// Waits for the next interval's end. `None` after the duration, or the targets' exit.
+    /// Waits for the next interval's end. Returns `None` once the duration or the targets end.
     pub async fn next(&mut self) -> Result<Option<Arc<Snapshot>>> {
         let Some(due) = self.next_cut.take() else { return Ok(None) };
         let end = self.end.filter(|&end| end <= due);

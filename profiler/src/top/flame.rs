@@ -2,20 +2,20 @@
 
 use ratatui::crossterm::event::KeyCode;
 
-use crate::profile::{Frame, FrameId, FrameKind, Frames, Profile, Tally};
+use crate::profile::{FrameKind, Profile, ShownFrame, ShownFrameId, ShownFrames, Tally};
 
-type Stack = (Box<[FrameId]>, Tally);
+type Stack = (Box<[ShownFrameId]>, Tally);
 
 pub struct Flame {
-    frames: Vec<Frame>,
-    /// Sorted, so that the stacks under a frame are neighbours.
+    frames: Vec<ShownFrame>,
+    /// The stacks are sorted, so that those under one frame are neighbours.
     stacks: Vec<Stack>,
 }
 
 /// The stacks that share their first `depth` frames.
 #[derive(Clone, Copy)]
 pub struct Branch<'a> {
-    frames: &'a [Frame],
+    frames: &'a [ShownFrame],
     stacks: &'a [Stack],
     pub depth: usize,
     pub tally: Tally,
@@ -23,12 +23,12 @@ pub struct Branch<'a> {
 
 impl Flame {
     pub fn new(profile: &Profile) -> Self {
-        let frames = Frames::new(profile);
+        let frames = ShownFrames::new(profile);
         Self { stacks: frames.merged(|sample| sample.tally), frames: frames.all().to_vec() }
     }
 
     /// The branches from the root down `path`, as far as it exists.
-    pub fn follow(&self, path: &[Frame]) -> Vec<Branch<'_>> {
+    pub fn follow(&self, path: &[ShownFrame]) -> Vec<Branch<'_>> {
         let mut branches = vec![Branch::new(&self.frames, &self.stacks, 0)];
         for frame in path {
             let parent = branches[branches.len() - 1];
@@ -40,12 +40,12 @@ impl Flame {
 }
 
 impl<'a> Branch<'a> {
-    fn new(frames: &'a [Frame], stacks: &'a [Stack], depth: usize) -> Self {
+    fn new(frames: &'a [ShownFrame], stacks: &'a [Stack], depth: usize) -> Self {
         Self { frames, stacks, depth, tally: stacks.iter().map(|(_, tally)| *tally).sum() }
     }
 
-    /// `None` for the root.
-    pub fn frame(&self) -> Option<&'a Frame> {
+    /// The frame that this branch ends in, or `None` for the root.
+    pub fn frame(&self) -> Option<&'a ShownFrame> {
         let index = self.depth.checked_sub(1)?;
         Some(&self.frames[self.stacks.first()?.0[index].0 as usize])
     }
@@ -59,7 +59,7 @@ impl<'a> Branch<'a> {
 
     /// The part whose stacks end in a wait.
     pub fn off_cpu(&self) -> Tally {
-        let is_wait = |id: &FrameId| self.frames[id.0 as usize].kind == Some(FrameKind::Wait);
+        let is_wait = |id: &ShownFrameId| self.frames[id.0 as usize].kind == Some(FrameKind::Wait);
         let waits = self.stacks.iter().filter(|(frames, _)| frames.last().is_some_and(is_wait));
         waits.map(|(_, tally)| *tally).sum()
     }
@@ -69,10 +69,10 @@ impl<'a> Branch<'a> {
     }
 }
 
-/// Paths of frames rather than ids, so that they hold in the next snapshot.
+/// The user's place in the flame view. It holds frames, since ids change with each snapshot.
 #[derive(Default)]
 pub struct FlameCursor {
-    pub selected: Vec<Frame>,
+    pub selected: Vec<ShownFrame>,
     /// How much of `selected` leads to the frame that fills the width.
     pub zoom: usize,
     /// The depth of the top row.

@@ -33,7 +33,7 @@ const LATE_AFTER: Duration = Duration::from_millis(500);
 
 /// Shows the feed until the user quits, or until it ends: then its last snapshot is returned.
 pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Snapshot>>> {
-    // Left to themselves, these would end or stop the process with the terminal still raw.
+    // Unhandled, these signals would end or stop the process with the terminal still raw.
     let (mut hung_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
     let mut suspended = signal(SignalKind::from_raw(libc::SIGTSTP))?;
     let mut screen = Screen::enter().context("cannot set the terminal up")?;
@@ -102,19 +102,19 @@ pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Sna
 }
 
 /// What became of the samples, as in `0.2% lost`, and whether that should worry the user.
-pub fn fates(accounting: &Accounting) -> Vec<(String, bool)> {
+pub fn outcomes(accounting: &Accounting) -> Vec<(String, bool)> {
     let &Accounting { samples, whole, truncated, lost, missed, .. } = accounting;
     let share = |count| accounting.share(count);
     if samples == 0 {
         return Vec::new();
     }
-    let mut fates = vec![
+    let mut outcomes = vec![
         (format!("{} whole", share(whole)), false),
         (format!("{} truncated", share(truncated)), truncated > 0),
         (format!("{} lost", share(lost)), lost > 0),
     ];
     if missed > 0 {
-        fates.push((format!("{missed} missed"), false));
+        outcomes.push((format!("{missed} missed"), false));
     }
-    fates
+    outcomes
 }

@@ -9,7 +9,7 @@ use crate::output::{Format, OutputRequest, Outputs};
 use crate::profile::Profile;
 use crate::usage::UsageError;
 
-/// One to look at, and one for `report` and `diff`.
+/// One format is to look at, and the other is for `report` and `diff`.
 const DEFAULT_FORMATS: &[Format] = &[Format::Html, Format::Pprof];
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Saver {
     }
 }
 
-/// As in `top-20260131T120000Z.html`, with a number added if a file has that name.
+/// Makes names such as `top-20260131T120000Z.html`, with a number added if that one is taken.
 fn unused_paths(formats: &[Format]) -> Vec<PathBuf> {
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let time = now.replace(['-', ':'], "");

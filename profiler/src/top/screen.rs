@@ -25,7 +25,7 @@ pub fn has_terminal() -> bool {
         && (io::stdin().is_terminal() || File::open("/dev/tty").is_ok())
 }
 
-/// Keys and resizes. The channel closes if the terminal does.
+/// Returns a channel of key presses and resizes. The channel closes if the terminal does.
 pub fn events() -> io::Result<mpsc::UnboundedReceiver<Event>> {
     let (sender, receiver) = mpsc::unbounded_channel();
     std::thread::Builder::new().spawn(move || {
@@ -37,7 +37,7 @@ pub fn events() -> io::Result<mpsc::UnboundedReceiver<Event>> {
 }
 
 pub struct Screen {
-    /// Its own `drop` panics if the terminal has closed, and `give_back` does its work.
+    /// ratatui's `drop` panics if the terminal has closed, so `give_back` does that work instead.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
 }
 
@@ -74,7 +74,7 @@ impl Screen {
         self.terminal.resize(size.into())
     }
 
-    /// Stops the process, as Ctrl-Z does. The first drawing after it goes on takes the terminal.
+    /// Stops the process, as Ctrl-Z does. Once it resumes, the next drawing takes the terminal.
     pub fn suspend(&mut self) -> io::Result<()> {
         give_back();
         Ok(kill_process(getpid(), Signal::STOP)?)
@@ -100,7 +100,7 @@ fn take() -> io::Result<()> {
 
 fn give_back() {
     if std::mem::take(&mut *is_taken()) {
-        // These fail only if the terminal has closed.
+        // These calls fail only if the terminal has closed.
         let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);
         let _ = tty::disable_raw_mode();
         terminal::release_messages();

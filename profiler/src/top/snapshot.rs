@@ -6,14 +6,16 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 use super::flame::Flame;
-use crate::profile::{FrameKind, Profile, Row, RowKey, Table, Tally, Thread, rows_by_location};
+use crate::profile::{
+    FlatProfile, FrameKind, Profile, Row, RowKey, Tally, Thread, rows_by_location,
+};
 use crate::text::printable;
 
 /// A process or a thread.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
     pub id: u32,
-    /// Printable.
+    /// The name is safe to print.
     pub name: String,
 }
 
@@ -28,29 +30,29 @@ impl Task {
     }
 }
 
-/// What stays the same about a row from one snapshot to the next.
+/// Identifies a function's row from one snapshot to the next.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Function {
+pub struct FunctionKey {
     pub name: String,
     pub file: String,
     pub kind: FrameKind,
 }
 
-impl From<&Row> for Function {
+impl From<&Row> for FunctionKey {
     fn from(row: &Row) -> Self {
         Self { name: row.name.clone(), file: row.file.clone(), kind: row.kind }
     }
 }
 
-/// Heaviest first.
+/// Items with their tallies, heaviest first.
 pub type Ranking<T> = Vec<(T, Tally)>;
 
 pub struct Snapshot {
     pub profile: Profile,
-    pub functions: Table,
+    pub functions: FlatProfile,
     pub processes: Ranking<Task>,
     pub flame: Flame,
-    call_rows: Vec<Function>,
+    call_rows: Vec<FunctionKey>,
     /// Each stack, as indices into `call_rows`.
     call_stacks: Vec<(Vec<usize>, Tally)>,
 }
@@ -66,10 +68,10 @@ impl Snapshot {
             })
             .collect();
         Self {
-            functions: Table::new(&profile, RowKey::Function),
+            functions: FlatProfile::new(&profile, RowKey::Function),
             processes: tasks(&profile, |thread| Some(Task::process(thread))),
             flame: Flame::new(&profile),
-            call_rows: rows.iter().map(Function::from).collect(),
+            call_rows: rows.iter().map(FunctionKey::from).collect(),
             call_stacks,
             profile,
         }
@@ -89,20 +91,20 @@ impl Snapshot {
         tasks(&self.profile, |it| (Task::process(it) == *process).then(|| Task::thread(it)))
     }
 
-    pub fn callers(&self, function: &Function) -> Ranking<Function> {
+    pub fn callers(&self, function: &FunctionKey) -> Ranking<FunctionKey> {
         self.neighbours(function, |&[caller, callee]| (callee, caller))
     }
 
-    pub fn callees(&self, function: &Function) -> Ranking<Function> {
+    pub fn callees(&self, function: &FunctionKey) -> Ranking<FunctionKey> {
         self.neighbours(function, |&[caller, callee]| (caller, callee))
     }
 
     /// A stack counts once for each neighbour, however often the call recurs in it.
     fn neighbours(
         &self,
-        function: &Function,
+        function: &FunctionKey,
         this_and_other: impl Fn(&[usize; 2]) -> (usize, usize),
-    ) -> Ranking<Function> {
+    ) -> Ranking<FunctionKey> {
         let row = self.call_rows.iter().position(|other| other == function);
         let mut tallies = HashMap::<usize, (Tally, Option<usize>)>::default();
         for (index, (stack, tally)) in self.call_stacks.iter().enumerate() {

@@ -6,7 +6,8 @@ const STACKS: &str = "app;main 2\napp;main;read file;vfs_read_[k] 5\n";
 
 #[test]
 fn ordinary_spellings_of_folded_text_read_alike() {
-    let utf16 = format!("\u{feff}{STACKS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = [u16::to_le_bytes, u16::to_be_bytes]
+        .map(|bytes| format!("\u{feff}{STACKS}").encode_utf16().flat_map(bytes).collect());
     let spellings = [
         STACKS.replace('\n', "\r\n"),
         STACKS.replace('\n', "\r"),
@@ -17,7 +18,7 @@ fn ordinary_spellings_of_folded_text_read_alike() {
          app;main;read file;vfs_read_[k]; 2\n"
             .to_owned(),
     ];
-    for spelling in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
+    for spelling in spellings.map(String::into_bytes).into_iter().chain(utf16) {
         let read = Folder::with_folded(&spelling).run("report in.folded --format folded");
         assert_eq!(read, STACKS, "{}", spelling.escape_ascii());
     }

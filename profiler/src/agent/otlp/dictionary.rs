@@ -9,16 +9,16 @@ use indexmap::IndexSet;
 use super::schema::{self, AnyValue};
 use crate::profile::{Binary, FrameKind, Line, LocationId, Profile, StackId, Thread};
 
-/// As the schema asks: the zero value first, nothing twice, and nothing unused.
-struct Table<T>(IndexSet<T, RandomState>);
+/// Builds a table as the schema asks: the zero value first, nothing twice, and nothing unused.
+struct Interner<T>(IndexSet<T, RandomState>);
 
-impl<T: Default + Hash + Eq> Default for Table<T> {
+impl<T: Default + Hash + Eq> Default for Interner<T> {
     fn default() -> Self {
         Self(IndexSet::from_iter([T::default()]))
     }
 }
 
-impl<T: Hash + Eq> Table<T> {
+impl<T: Hash + Eq> Interner<T> {
     fn index(&mut self, entry: T) -> i32 {
         self.0.insert_full(entry).0 as i32
     }
@@ -28,15 +28,15 @@ impl<T: Hash + Eq> Table<T> {
     }
 }
 
-/// Serves one window only, since it remembers that window's location ids.
+/// A dictionary serves one window only, since it remembers that window's location ids.
 #[derive(Default)]
 pub struct Dictionary {
-    mappings: Table<schema::Mapping>,
-    locations: Table<schema::Location>,
-    functions: Table<schema::Function>,
-    strings: Table<String>,
-    attributes: Table<schema::KeyValueAndUnit>,
-    stacks: Table<schema::Stack>,
+    mappings: Interner<schema::Mapping>,
+    locations: Interner<schema::Location>,
+    functions: Interner<schema::Function>,
+    strings: Interner<String>,
+    attributes: Interner<schema::KeyValueAndUnit>,
+    stacks: Interner<schema::Stack>,
     converted: HashMap<LocationId, i32>,
 }
 

@@ -17,7 +17,7 @@ use super::http::Client;
 use super::labels::{Labels, OTLP_KEYS};
 use super::origin::Origin;
 use super::random;
-use super::sink::{Contents, Outcome, Parcel, Sink, pack_within_limits};
+use super::sink::{Contents, Outcome, Payload, Sink, pack_within_limits};
 use crate::pprof;
 use crate::profile::{Measure, Profile, Sample, Tally};
 use dictionary::Dictionary;
@@ -40,18 +40,18 @@ impl Sink for Otlp {
         "otlp"
     }
 
-    fn pack(&self, window: &Profile) -> Vec<Parcel> {
+    fn pack(&self, window: &Profile) -> Vec<Payload> {
         pack_within_limits(&window.samples, &|samples| {
             let request = self.request(window, samples);
             let contents = Contents::new(request.resource_profiles.len(), samples);
             let plain = request.encode_to_vec();
-            (Parcel { address: String::new(), body: gzip(&plain).into(), contents }, plain.len())
+            (Payload { address: String::new(), body: gzip(&plain).into(), contents }, plain.len())
         })
     }
 
-    fn deliver(&self, parcel: &Parcel) -> Outcome {
+    fn deliver(&self, payload: &Payload) -> Outcome {
         let content = [(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "gzip")];
-        let answer = match self.client.post("", &content, &parcel.body) {
+        let answer = match self.client.post("", &content, &payload.body) {
             Ok(answer) => answer,
             Err(outcome) => return outcome,
         };
@@ -131,7 +131,7 @@ fn profile(window: &Profile, samples: &[Sample], dictionary: &mut Dictionary) ->
         duration_nano: meta.duration.as_nanos() as u64,
         period_type: period_type.map(|names| dictionary.value_type(names)),
         period: period_type.map_or(0, |_| meta.period as i64),
-        // The same in every attempt, so that a server can drop a duplicate.
+        // The id is the same in every attempt, so that a server can drop a duplicate.
         profile_id: [random().to_be_bytes(), random().to_be_bytes()].concat(),
     }
 }

@@ -49,7 +49,7 @@ impl Launched {
         Ok(Some(Self(child)))
     }
 
-    /// Its exit code, as a shell would give it.
+    /// Waits for the command, and returns its exit code as a shell would give it.
     pub async fn wait(&mut self) -> Option<u8> {
         let status = self.0.wait().await.ok()?;
         status.code().or(status.signal().map(|signal| 128 + signal)).map(|code| code as u8)
@@ -102,7 +102,7 @@ fn before_exec(command: &mut Command, identity: Option<Identity>, open_files: Rl
         }
         Ok(())
     };
-    // SAFETY: it makes plain system calls, and neither allocates nor takes a lock.
+    // SAFETY: the closure makes plain system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(prepare) };
 }
 

@@ -10,10 +10,10 @@ use crate::profile::{Accounting, FrameKind, Profile, Runtime};
 #[derive(Serialize)]
 pub struct Stats<'a> {
     mode: &'static str,
-    /// Absent in the modes that sample no event.
+    /// The key is absent in the modes that sample no event.
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<&'static str>,
-    /// Of the folded counts.
+    /// The unit of the counts in folded text.
     unit: String,
     duration_seconds: f64,
     #[serde(flatten)]

@@ -9,7 +9,7 @@ use profiler_common::reason::Reason;
 
 use super::stats::Stats;
 use crate::profile::{
-    Accounting, FrameKind, Measure, Profile, RowKey, StackId, Table, Tally, file_name, units,
+    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, StackId, Tally, file_name, units,
 };
 use crate::symbols;
 use crate::text::printable;
@@ -43,7 +43,7 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
         }
         symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
     }
-    print_flaws(accounting, buffer_bytes);
+    print_warnings(accounting, buffer_bytes);
 }
 
 fn why_empty(measure: &Measure) -> &'static str {
@@ -73,7 +73,7 @@ fn on_cpu(profile: &Profile) -> Profile {
 }
 
 fn print_hottest(profile: &Profile, whole: Tally) {
-    let table = Table::new(profile, RowKey::Function);
+    let table = FlatProfile::new(profile, RowKey::Function);
     log::info!("    self   total  function");
     for row in table.rows.iter().take(ROWS).filter(|row| row.own.weight > 0) {
         let [own, total] = [row.own, row.total].map(|tally| tally.percent_of(whole));
@@ -139,7 +139,7 @@ fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
     (!state.is_empty()).then(|| format!("{} {}", shown.join(" > "), state.join(" ")))
 }
 
-fn print_flaws(accounting: &Accounting, buffer_bytes: u64) {
+fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
     for reason in (1..).map_while(Reason::from_code) {
         let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);

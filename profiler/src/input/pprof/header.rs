@@ -37,7 +37,7 @@ impl Columns {
     }
 }
 
-/// Ours, if we wrote the file. Where pprof merged several, their accounting is summed.
+/// Reads our notes, if we wrote the file. Where pprof merged several, they are added up.
 pub fn notes(entries: &Entries<'_>) -> Result<Option<Notes>> {
     let mut all: Option<Notes> = None;
     let mut comments = entries.header.comments.clone();

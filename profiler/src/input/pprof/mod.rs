@@ -73,7 +73,7 @@ struct Known {
     functions: HashMap<u64, proto::Function>,
     /// The flag says whether the function has [`INTERPRETER_MARK`].
     function_ids: HashMap<(u64, FrameKind), (FunctionId, bool)>,
-    /// With the number of frames that each stands for.
+    /// Each location comes with the number of frames that it stands for.
     locations: HashMap<u64, (LocationId, usize)>,
     threads: HashMap<ThreadLabels, ThreadId>,
     stacks: HashSet<(StackId, ThreadId)>,

@@ -7,12 +7,12 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use crate::input::limits;
 use crate::pprof::proto::{Header, field};
 
-/// Beyond those that `profile.proto` has today.
+/// Field numbers up to this one pass for pprof, which leaves `profile.proto` room to grow.
 const HIGHEST_FIELD: u32 = 31;
 
 struct Field<'a> {
     number: u32,
-    /// With its key and length.
+    /// The whole field, with its key and length.
     whole: &'a [u8],
     content: &'a [u8],
 }
@@ -104,7 +104,7 @@ impl<'a> Entries<'a> {
         text.copied().ok_or_else(|| anyhow!("the pprof data has no string {index}"))
     }
 
-    /// A key or a number. Anything long is neither, and reads as empty.
+    /// Reads a label's key or a number. A long string is neither, and reads as empty.
     pub fn word(&self, index: i64) -> Result<&'a str> {
         let short = Some(self.bytes_of(index)?).filter(|bytes| bytes.len() <= 32);
         Ok(short.and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default())

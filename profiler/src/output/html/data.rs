@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::profile::{
-    Accounting, FrameId, FrameKind, Frames, Measure, Profile, Row, RowKey, Slice, Tally,
+    Accounting, FrameKind, Measure, Profile, Row, RowKey, ShownFrameId, ShownFrames, Slice, Tally,
     rows_by_location,
 };
 use crate::text::printable;
@@ -22,8 +22,8 @@ pub struct Data {
     seconds: f64,
     unit: String,
     accounting: Accounting,
-    frames: Vec<Frame>,
-    functions: Vec<Function>,
+    frames: Vec<PageFrame>,
+    functions: Vec<PageFunction>,
     stacks: Vec<u32>,
     processes: Vec<Process>,
     slices: Vec<Span>,
@@ -31,14 +31,14 @@ pub struct Data {
 }
 
 #[derive(Serialize)]
-struct Frame {
+struct PageFrame {
     name: String,
     kind: &'static str,
     function: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct Function {
+struct PageFunction {
     name: String,
     file: String,
     #[serde(rename = "isCode")]
@@ -57,7 +57,7 @@ struct Span {
     end: f64,
 }
 
-/// In columns, which compress well.
+/// The samples are stored in columns, which compress well.
 #[derive(Default, Serialize)]
 struct Samples {
     stack: Vec<u32>,
@@ -67,11 +67,11 @@ struct Samples {
 }
 
 /// A frame, and its row in the function table. A root frame has none.
-type FrameKey = (FrameId, Option<usize>);
+type FrameKey = (ShownFrameId, Option<usize>);
 
 impl Data {
     pub fn new(profile: &Profile) -> Self {
-        let frames = Frames::new(profile);
+        let frames = ShownFrames::new(profile);
         let (rows, by_location) = rows_by_location(profile, RowKey::Function);
         let stacks = Stacks::new(profile, &frames, &by_location);
         let slices: Vec<_> = Vec::from_iter(BTreeSet::from_iter(
@@ -103,13 +103,13 @@ impl Data {
             samples.value.push(if is_weight { tally.weight } else { meta.value(tally) });
         }
 
-        let frame = |&(id, function): &FrameKey| Frame {
+        let frame = |&(id, function): &FrameKey| PageFrame {
             name: frames[id].name.clone(),
             kind: frames[id].kind.map_or("root", kind_name),
             function,
         };
         let function =
-            |row: Row| Function { name: row.name, file: row.file, is_code: row.kind.is_code() };
+            |row: Row| PageFunction { name: row.name, file: row.file, is_code: row.kind.is_code() };
         Self {
             subject: printable(&meta.subject).into_owned(),
             measure: meta.measure.name(),
@@ -151,7 +151,7 @@ fn kind_name(kind: FrameKind) -> &'static str {
 
 /// The distinct stacks, root frames included, sorted.
 struct Stacks {
-    /// In the order of their names.
+    /// The frames, in the order of their names.
     frames: Vec<FrameKey>,
     /// For each stack: how many frames it shares with the one before, how many follow, and those.
     packed: Vec<u32>,
@@ -159,7 +159,7 @@ struct Stacks {
 }
 
 impl Stacks {
-    fn new(profile: &Profile, frames: &Frames<'_>, rows: &[Vec<usize>]) -> Self {
+    fn new(profile: &Profile, frames: &ShownFrames<'_>, rows: &[Vec<usize>]) -> Self {
         let mut keys = IndexSet::<FrameKey, RandomState>::default();
         let mut unsorted: Vec<Vec<u32>> = Vec::new();
         let mut known = HashMap::default();

@@ -19,7 +19,7 @@ macro_rules! page_file {
     };
 }
 
-/// They become one module, which needs no bundler as long as no two declare the same name.
+/// These files are joined into one module, with no bundler, so no two may declare the same name.
 const MODULES: &[&str] = &[
     page_file!("dom.js"),
     page_file!("format.js"),

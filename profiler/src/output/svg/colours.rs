@@ -99,8 +99,7 @@ impl Hue {
 
     pub fn shade(self, name: &str) -> Colour {
         let (_, dark, light) = self.style();
-        let mut checksum = flate2::Crc::new();
-        checksum.update(name.as_bytes());
-        Colour(dark).towards(Colour(light), f64::from(checksum.sum()) / f64::from(u32::MAX))
+        let checksum = crc32fast::hash(name.as_bytes());
+        Colour(dark).towards(Colour(light), f64::from(checksum) / f64::from(u32::MAX))
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::colours::Colour;
 use super::layout::{self, Node};
 use super::page::{Page, Paint};
-use crate::profile::Frames;
+use crate::profile::ShownFrames;
 use crate::profile::compare::{Change, Comparison, Pair};
 
 /// Widths are whole numbers, in this many parts of a percent.
@@ -19,7 +19,7 @@ const SHRANK: Colour = Colour([130, 184, 250]);
 const GONE: Colour = Colour([70, 130, 240]);
 
 pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let frames = Frames::new(&comparison.both);
+    let frames = ShownFrames::new(&comparison.both);
     let stacks = frames.merged(|sample| comparison.pair(sample));
     let layout = layout::place(&frames, &stacks, |&pair| {
         let Change { before, after, .. } = comparison.noise.judge(pair);
@@ -52,13 +52,13 @@ pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
 
 fn details(change: Change) -> String {
     let Change { before, after, is_noise } = change;
-    let fate = match (before > 0.0, after > 0.0) {
+    let status = match (before > 0.0, after > 0.0) {
         (false, _) => ", new",
         (_, false) => ", gone",
         _ => "",
     };
     let noise = if is_noise { ", within noise" } else { "" };
-    format!("{before:.2}% → {after:.2}%, {:+.2} points{fate}{noise}", change.points())
+    format!("{before:.2}% → {after:.2}%, {:+.2} points{status}{noise}", change.points())
 }
 
 fn colour(change: Change) -> Colour {

@@ -3,36 +3,36 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::profile::{FrameId, Frames};
+use crate::profile::{ShownFrameId, ShownFrames};
 
 /// Narrower boxes are a tenth of a pixel on a common screen.
 const NARROWEST_SHARE: u64 = 10_000;
-/// Browsers get slow beyond this.
+/// Browsers get slow with a larger file.
 const MOST_BYTES: usize = 12 << 20;
-/// The markup around a name.
+/// The size of the markup around a box's name.
 const BYTES_PER_BOX: usize = 200;
 
 pub struct Node<'a, T> {
-    /// `None` for the box under all others.
-    pub frame: Option<FrameId>,
+    /// The frame is `None` for the box under all others.
+    pub frame: Option<ShownFrameId>,
     pub depth: usize,
     pub x: u64,
     pub width: u64,
-    /// Those that pass through this box.
-    pub stacks: &'a [(Box<[FrameId]>, T)],
+    /// The stacks that pass through this box.
+    pub stacks: &'a [(Box<[ShownFrameId]>, T)],
 }
 
 pub struct Layout<'a, T> {
-    /// The first spans the whole width. Empty if there is nothing to draw.
+    /// The first box spans the whole width. There are none if there is nothing to draw.
     pub nodes: Vec<Node<'a, T>>,
     /// The width of the widest box that was left out to keep the file small.
     pub cut_at: Option<u64>,
 }
 
-/// `stacks` is sorted, as [`Frames::merged`] returns it.
+/// `stacks` is sorted, as [`ShownFrames::merged`] returns it.
 pub fn place<'a, T>(
-    frames: &Frames<'_>,
-    stacks: &'a [(Box<[FrameId]>, T)],
+    frames: &ShownFrames<'_>,
+    stacks: &'a [(Box<[ShownFrameId]>, T)],
     width: impl Fn(&T) -> u64,
 ) -> Layout<'a, T> {
     let mut edges = vec![0u64; stacks.len() + 1];

@@ -8,13 +8,13 @@ mod page;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use crate::profile::{FrameId, FrameKind, Frames, Measure, Profile, Tally};
+use crate::profile::{FrameKind, Measure, Profile, ShownFrameId, ShownFrames, Tally};
 use colours::{Activity, Hue};
 use layout::Node;
 use page::{Page, Paint};
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let frames = Frames::new(profile);
+    let frames = ShownFrames::new(profile);
     let stacks = frames.merged(|sample| sample.tally);
     let layout = layout::place(&frames, &stacks, |tally| tally.weight);
     let hue = |node: &Node<'_, Tally>| {
@@ -35,17 +35,17 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         .write(&layout, paint, out)
 }
 
-fn name<'a>(frames: &'a Frames<'_>, frame: Option<FrameId>) -> &'a str {
+fn name<'a>(frames: &'a ShownFrames<'_>, frame: Option<ShownFrameId>) -> &'a str {
     frame.map_or("all", |frame| &frames[frame].name)
 }
 
-fn activity(measure: &Measure, frames: &Frames<'_>, node: &Node<'_, Tally>) -> Activity {
+fn activity(measure: &Measure, frames: &ShownFrames<'_>, node: &Node<'_, Tally>) -> Activity {
     match measure {
         Measure::OffCpuTime | Measure::LockTime => return Activity::Waiting,
         Measure::WallTime => {}
         _ => return Activity::Running,
     }
-    let is_wait = |leaf: &FrameId| frames[*leaf].kind == Some(FrameKind::Wait);
+    let is_wait = |leaf: &ShownFrameId| frames[*leaf].kind == Some(FrameKind::Wait);
     let waits = node.stacks.iter().filter(|(stack, _)| stack.last().is_some_and(is_wait));
     let waited: Tally = waits.map(|&(_, tally)| tally).sum();
     // Any busy function is preempted now and then, and any sleeper runs a little.

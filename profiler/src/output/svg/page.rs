@@ -9,6 +9,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use quick_xml::escape::partial_escape as escape;
 
 use super::colours::Colour;
 use super::layout::{Layout, Node};
@@ -19,14 +20,14 @@ const FONT_SIZE: usize = 12;
 const CHARACTER_WIDTH: f64 = 7.1;
 const ROW_HEIGHT: usize = 16;
 const HEADER_HEIGHT: usize = 5 * FONT_SIZE;
-/// Between the header and the tallest tower, for the legend.
+/// The legend takes these rows, between the header and the deepest stack.
 const SPARE_ROWS: usize = 2;
-/// In percent. An outline parts neighbours of one hue, but would hide a narrower box.
+/// Boxes from this percentage of the width get an outline, which would hide a narrower one.
 const OUTLINED_FROM: f64 = 0.3;
 const STYLE: &str = "<style>#search{opacity:.6} rect.wide{stroke:#fcfcfa;stroke-width:.6}</style>";
 
 pub struct Page {
-    /// Printable, like all text here.
+    /// All text on the page must already be printable.
     pub title: String,
     pub subtitle: String,
     pub legend: Vec<(Colour, &'static str)>,
@@ -34,7 +35,7 @@ pub struct Page {
 
 pub struct Paint<'a> {
     pub name: &'a str,
-    /// Shown after the name, in parentheses. The script needs it to hold none itself.
+    /// This follows the name in parentheses. inferno's script needs it to hold none itself.
     pub details: String,
     pub colour: Colour,
 }
@@ -69,7 +70,7 @@ impl Page {
             write!(out, r#"fill="{colour}" fg:x="{}" fg:w="{}"/>"#, node.x, node.width)?;
             let label = fit(name, width / 100.0 * WIDTH);
             let (x, y) = (left + 0.25, y + 11);
-            writeln!(out, r#"<text x="{x:.4}%" y="{y}">{}</text></g>"#, escape(&label))?;
+            writeln!(out, r#"<text x="{x:.4}%" y="{y}">{}</text></g>"#, escape(label))?;
         }
         writeln!(out, "</svg>{STYLE}")?;
         self.write_legend(out)?;
@@ -127,13 +128,5 @@ fn fit(name: &str, pixels: f64) -> Cow<'_, str> {
         _ if room < 3 => "".into(),
         None => name.into(),
         Some(_) => name.chars().take(room - 2).chain("..".chars()).collect(),
-    }
-}
-
-fn escape(text: &str) -> Cow<'_, str> {
-    if text.contains(['&', '<', '>']) {
-        text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").into()
-    } else {
-        text.into()
     }
 }

@@ -12,12 +12,12 @@ use super::style::{self, ACCENT};
 use crate::profile::Tally;
 use crate::top::app::{App, Order, Pane};
 use crate::top::cursor::Cursor;
-use crate::top::snapshot::{Function, Snapshot, Task};
+use crate::top::snapshot::{FunctionKey, Snapshot, Task};
 
 const SHARE: Constraint = Length(7);
 const AMOUNT: Constraint = Length(10);
 const BAR_CELLS: u16 = 10;
-/// Narrower screens give the room of these to the names.
+/// On a narrower screen, the names get the room of the optional columns.
 const WIDTH_FOR_BARS: u16 = 100;
 const WIDTH_FOR_FILES: u16 = 72;
 
@@ -72,9 +72,9 @@ pub fn functions(frame: &mut Frame<'_>, area: Rect, app: &mut App, snapshot: &Sn
 fn neighbours(
     frame: &mut Frame<'_>,
     area: Rect,
-    rows: &[(Function, Tally)],
+    rows: &[(FunctionKey, Tally)],
     total: Tally,
-    cursor: Option<&mut Cursor<Function>>,
+    cursor: Option<&mut Cursor<FunctionKey>>,
 ) {
     if rows.is_empty() {
         return notice(frame, area, "none");
@@ -127,7 +127,7 @@ fn tasks<'a>(
         .header(Row::new(headings).bold())
 }
 
-/// The list, and the details of its selected row.
+/// Divides the area between the list and the details of its selected row.
 fn split(area: Rect) -> [Rect; 2] {
     let details = if area.height < 12 { 0 } else { (area.height / 3).min(14) };
     Layout::vertical([Fill(1), Length(details)]).areas(area)

@@ -3,7 +3,7 @@
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Span;
 
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{FrameKind, ShownFrame};
 
 pub const ACCENT: Color = Color::Cyan;
 const BAR: Color = Color::Indexed(209);
@@ -24,7 +24,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
 }
 
 /// `frame` is `None` for the root. `off_cpu` is the percentage of it that ends in a wait.
-pub fn block(frame: Option<&Frame>, off_cpu: f64) -> Style {
+pub fn block(frame: Option<&ShownFrame>, off_cpu: f64) -> Style {
     let shades: &[u8] = match frame.and_then(|frame| frame.kind) {
         None => &[247],
         Some(FrameKind::Marker) => &[244],
