@@ -54,6 +54,23 @@ test("a search colours its frames, and counts each stack once", async () => {
   assert.ok(match.blue > match.green + 50 && other.blue < other.green);
 });
 
+test("script frames have their own colour and their file, and hide the interpreter", async () => {
+  const stack = "app;tally (shop/<b>.py:9)_[j];_PyEval_EvalFrameDefault;qsort;compiled_[j]";
+  viewer = await Viewer.open(browser, convert(`${stack} 10\n`));
+  assert.equal(await viewer.nameAt(0.5, 2), "tally (shop/<b>.py:9)");
+  assert.equal(await viewer.nameAt(0.5, 3), "qsort");
+  assert.match(await viewer.text("#legend"), /JIT.*script.*user/);
+  const script = await viewer.colourAt(0.9, 2);
+  assert.ok(script.green > script.blue && script.blue > script.red);
+  for (const depth of [3, 4]) {
+    const other = await viewer.colourAt(0.9, depth);
+    assert.ok(other.red > other.blue);
+  }
+  await viewer.page.click("#views >> text=Functions");
+  const row = (await viewer.rows()).find((cells) => cells[3] === "tally");
+  assert.equal(row?.[4], "shop/<b>.py");
+});
+
 test("bottom-up starts from the running functions", async () => {
   viewer = await Viewer.open(browser, SHOP);
   await viewer.page.click("text=Bottom-up");

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::sink::{Contents, Outcome, Payload, Sink};
 use super::{lock, random};
 use crate::output::pprof;
-use crate::profile::Profile;
+use crate::profile::{FrameView, Profile};
 use crate::sudo;
 
 const MARKER: &str = ".profiler-agent";
@@ -141,6 +141,10 @@ impl Display for Folder {
 impl Sink for Folder {
     fn kind(&self) -> &'static str {
         "dir"
+    }
+
+    fn default_view(&self) -> FrameView {
+        FrameView::All
     }
 
     /// An empty window is written too: it tells an idle target from an agent that was not running.

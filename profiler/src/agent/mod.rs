@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::profile::{Accounting, Profile};
+use crate::profile::{Accounting, FrameView, Profile};
 use auth::Auth;
 pub use config::{BackEndConfig, FolderConfig};
 use http::Client;
@@ -61,6 +61,7 @@ pub fn open_sinks(
 
 pub struct Agent {
     outboxes: Vec<Arc<Outbox>>,
+    frames: Option<FrameView>,
     totals: Mutex<Totals>,
 }
 
@@ -72,9 +73,13 @@ struct Totals {
 }
 
 impl Agent {
-    pub fn start(sinks: Vec<Box<dyn Sink>>, queue_bytes: u64) -> Result<Self> {
+    pub fn start(
+        sinks: Vec<Box<dyn Sink>>,
+        queue_bytes: u64,
+        frames: Option<FrameView>,
+    ) -> Result<Self> {
         let outboxes = sinks.into_iter().map(|sink| Outbox::start(sink, queue_bytes));
-        Ok(Self { outboxes: outboxes.collect::<Result<_>>()?, totals: Mutex::default() })
+        Ok(Self { outboxes: outboxes.collect::<Result<_>>()?, frames, totals: Mutex::default() })
     }
 
     pub fn destinations(&self) -> String {
@@ -87,7 +92,9 @@ impl Agent {
         let agent = Arc::clone(self);
         let packing = tokio::task::spawn_blocking(move || {
             agent.count(&window.accounting);
-            agent.outboxes.iter().for_each(|outbox| outbox.post(&window));
+            for outbox in &agent.outboxes {
+                outbox.post(&window.view(agent.frames.unwrap_or(outbox.sink().default_view())));
+            }
         });
         Ok(packing.await?)
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::profile::{Profile, Sample};
+use crate::profile::{FrameView, Profile, Sample};
 
 /// Pyroscope's default limits, which also keep an OTLP request well under the advised 20 MiB. The
 /// size is its burst allowance: a larger profile would be answered with 429 for ever.
@@ -14,6 +14,11 @@ const MAX_REQUEST_BYTES: usize = 2 << 20;
 pub trait Sink: Display + Send + Sync {
     /// The name of the flag that asked for this destination.
     fn kind(&self) -> &'static str;
+
+    /// The frames that this destination gets unless `--frames` chooses others.
+    fn default_view(&self) -> FrameView {
+        FrameView::Mixed
+    }
 
     fn pack(&self, window: &Profile) -> Vec<Payload>;
 

@@ -5,7 +5,7 @@ use clap::builder::PossibleValue;
 
 use crate::config::{Event, Mode, Stacks, Unwind};
 use crate::output::Format;
-use crate::profile::{GroupBy, RowKey};
+use crate::profile::{FrameView, GroupBy, RowKey};
 
 /// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
 /// missing from the list does not compile.
@@ -66,9 +66,16 @@ choices!(GroupBy {
     None => value(Self::None.name()).help("No root frame"),
 });
 
+choices!(FrameView {
+    Mixed => value("mixed").help("Script and native frames, without the interpreter's own"),
+    Script => value("script").help("Only script frames, such as Python's"),
+    Native => value("native").help("Only native frames; a recording then reads no runtime"),
+    All => value("all").help("Every frame"),
+});
+
 choices!(RowKey {
     Function => value("function").help("One row per function"),
-    File => value("file").help("One row per executable or library"),
+    File => value("file").help("One row per executable, library or script file"),
     Comm => value("comm").help("One row per process name"),
     Pid => value("pid").help("One row per process"),
 });

@@ -14,7 +14,7 @@ use super::values;
 use crate::input::{Options, Selection};
 use crate::output::text;
 use crate::profile::filter::{Filter, Moment, Span};
-use crate::profile::{GroupBy, RowKey};
+use crate::profile::{FrameView, GroupBy, RowKey};
 use crate::usage::UsageError;
 
 const FILTERS: &str = "Filters";
@@ -32,6 +32,9 @@ pub struct ReportArgs {
     pub sort: RowKey,
     #[command(flatten)]
     pub limit: Limit,
+    /// Which frames to show [default: all in folded and pprof files, mixed elsewhere]
+    #[arg(long, value_enum, help_heading = OUTPUT)]
+    pub frames: Option<FrameView>,
     /// The root frames [default: as recorded]
     #[arg(long, value_enum, help_heading = OUTPUT)]
     pub group_by: Option<GroupBy>,
@@ -56,6 +59,9 @@ pub struct DiffArgs {
     pub output: OutputArgs,
     #[command(flatten)]
     pub limit: Limit,
+    /// Which frames to show [default: all in folded and pprof files, mixed elsewhere]
+    #[arg(long, value_enum, help_heading = OUTPUT)]
+    pub frames: Option<FrameView>,
     #[command(flatten)]
     pub selection: SelectionArgs,
 }

@@ -7,7 +7,7 @@ use clap::{Args, FromArgMatches, value_parser};
 
 use super::values::{self, CpuList};
 use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
-use crate::profile::GroupBy;
+use crate::profile::{FrameView, GroupBy};
 
 const TARGETS: &str = "Targets (default: the whole machine)";
 const SAMPLING: &str = "Sampling";
@@ -65,6 +65,9 @@ pub struct SamplingArgs {
     /// Which half of each stack to keep
     #[arg(long, value_enum, default_value_t, help_heading = FRAMES)]
     stacks: Stacks,
+    /// Which frames to show [default: all in folded and pprof files, mixed elsewhere]
+    #[arg(long, value_enum, help_heading = FRAMES)]
+    pub frames: Option<FrameView>,
     /// How to walk user stacks
     #[arg(long, value_enum, default_value_t, help_heading = FRAMES)]
     unwind: Unwind,
@@ -131,7 +134,7 @@ impl SamplingArgs {
             buffer_bytes: self.buffer_size,
             stacks: self.stacks,
             unwind: self.unwind,
-            reads_runtimes: true,
+            reads_runtimes: self.frames != Some(FrameView::Native),
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),

@@ -28,6 +28,7 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     let sinks = agent::open_sinks(folder.as_ref(), &back_end)?;
     let listener = args.metrics.map(metrics::listen).transpose()?;
 
+    let frames = args.sampling.frames;
     let mut config = args.sampling.into_config();
     config.default_hertz = Some(DEFAULT_HERTZ);
     config.drain_interval = DRAIN_INTERVAL;
@@ -35,7 +36,7 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     let session = Session::start(config)?;
     let start = Instant::now();
 
-    let agent = Arc::new(Agent::start(sinks, args.queue_size)?);
+    let agent = Arc::new(Agent::start(sinks, args.queue_size, frames)?);
     if let Some(listener) = listener {
         log::info!("serving metrics at http://{}/metrics", listener.local_addr()?);
         tokio::spawn(metrics::serve(listener, Arc::clone(&agent)));

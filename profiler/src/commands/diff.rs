@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 
 use crate::cli::report::DiffArgs;
 use crate::input;
-use crate::output::{Outputs, diff};
+use crate::output::{Format, Outputs, diff};
+use crate::profile::Profile;
 use crate::profile::compare::Comparison;
 use crate::usage::UsageError;
 
@@ -26,13 +27,25 @@ pub fn run(args: DiffArgs) -> Result<ExitCode> {
         ensure!(profile.total().weight > 0, "{} has no samples to compare", path.display());
         Ok(profile)
     };
-    let comparison = Comparison::new([
-        (load(&args.before)?, &args.before.to_string_lossy()),
-        (load(&args.after)?, &args.after.to_string_lossy()),
-    ])?;
+    let sides = [load(&args.before)?, load(&args.after)?];
+    let compare = |sides: [Profile; 2], format: Format| {
+        let view = format.frame_view(args.frames);
+        let [before, after] = sides.map(|side| side.changed_by(view).unwrap_or(side));
+        Comparison::new([
+            (before, &args.before.to_string_lossy()),
+            (after, &args.after.to_string_lossy()),
+        ])
+    };
+    // Folded text can get other frames than the table, the picture and the gate.
+    let folded_differs = outputs.formats().any(|format| format == Format::Folded)
+        && sides.iter().any(Profile::has_script_frames);
+    let for_folded = folded_differs.then(|| compare(sides.clone(), Format::Folded)).transpose()?;
+    let comparison = compare(sides, Format::Text)?;
 
-    let rows = args.limit.rows();
-    let written = outputs.write_with(|format, out| diff::write(&comparison, format, rows, out))?;
+    let written = outputs.write_with(|format, out| {
+        let own = for_folded.as_ref().filter(|_| format == Format::Folded);
+        diff::write(own.unwrap_or(&comparison), format, args.limit.rows(), out)
+    })?;
     written.iter().for_each(|path| log::info!("Wrote {}", path.display()));
     Ok(args.fail_above.map_or(ExitCode::SUCCESS, |points| gate(&comparison, points)))
 }

@@ -16,9 +16,12 @@ pub fn run(args: ReportArgs) -> anyhow::Result<ExitCode> {
     profile.meta.group_by = args.group_by.unwrap_or(profile.meta.group_by);
 
     let layout = text::Layout { key: args.sort, rows: args.limit.rows() };
-    let written = outputs.write_with(|format, out| match format {
-        Format::Text => text::write(&profile, layout, out),
-        format => format.write(&profile, out),
+    let written = outputs.write_with(|format, out| {
+        let shown = profile.view(format.frame_view(args.frames));
+        match format {
+            Format::Text => text::write(&shown, layout, out),
+            format => format.write(&shown, out),
+        }
     })?;
     written.iter().for_each(|path| log::info!("Wrote {}", path.display()));
     Ok(ExitCode::SUCCESS)

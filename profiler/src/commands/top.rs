@@ -34,10 +34,17 @@ pub async fn run(args: TopArgs) -> Result<ExitCode> {
         let fix = "without a terminal, use `profiler record -o FILE`";
         bail!(UsageError(format!("-o names where the s key saves; {fix}")));
     }
-    let saver = Saver::new(args.outputs.into_request())?;
+    let frames = args.sampling.frames;
+    let saver = Saver::new(args.outputs.into_request(), frames)?;
     let mut stop_signals = StopSignals::new()?;
     let session = Session::start(args.sampling.into_config())?;
-    let feed = Feed::new(&session, args.interval, intervals as usize, args.duration);
+    let feed = Feed::new(
+        &session,
+        args.interval,
+        intervals as usize,
+        args.duration,
+        frames.unwrap_or_default(),
+    );
 
     let show = async {
         if !is_interactive {

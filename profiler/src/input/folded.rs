@@ -6,24 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashMap;
 use indicatif::HumanBytes;
 
+use super::labels;
 use super::limits::{self, Budget};
 use crate::profile::{
-    Accounting, FrameKind, GroupBy, LocationId, Measure, Meta, Profile, ProfileBuilder, Sample,
-    Slice, Tally, Thread,
+    Accounting, FrameKind, GroupBy, Line, Location, LocationId, Meta, Profile, ProfileBuilder,
+    Sample, Slice, Tally, Thread,
 };
-
-const SCHEDULER_WAITS: [&str; 4] = ["[sleeping]", "[disk wait]", "[waiting for cpu]", "[behind "];
-const LOCK_WAITS: [&str; 8] = [
-    "[futex",
-    "[mutex",
-    "[spinlock",
-    "[rwlock",
-    "[rwsem",
-    "[rtmutex",
-    "[semaphore",
-    "[percpu-rwsem",
-];
-const MARKERS: [&str; 4] = ["[truncated: ", "[lost: ", "[user]", "[kernel]"];
 
 pub fn read(mut source: impl BufRead) -> Result<Profile> {
     let mut reader = Reader::default();
@@ -120,8 +108,9 @@ impl Reader {
         let limit = limits::ENTRIES;
         ensure!(self.locations.len() < limit, "more than the limit of {limit} distinct frames");
         self.budget.spend_name(label.len())?;
-        let (name, kind) = name_and_kind(label);
-        let location = self.builder.bare_location(name, kind);
+        let (function, number) = labels::parse(label);
+        let lines = vec![Line { function: self.builder.function(function), number }];
+        let location = self.builder.location(Location { lines, ..Location::default() });
         self.locations.insert(label.into(), location);
         Ok(location)
     }
@@ -135,7 +124,8 @@ impl Reader {
         }
         let meta = Meta { group_by: GroupBy::None, ..Meta::default() };
         let mut profile = self.builder.finish(meta, Accounting::default());
-        profile.meta.measure = measure(&profile);
+        labels::mark_interpreter(&mut profile);
+        profile.meta.measure = labels::measure(&profile);
         if profile.meta.measure.is_wait() {
             let mut budget = Budget::default();
             for sample in &mut profile.samples {
@@ -146,49 +136,5 @@ impl Reader {
         }
         profile.recount();
         Ok(profile)
-    }
-}
-
-fn starts_with_any(name: &str, starts: &[&str]) -> bool {
-    name.ends_with(']') && starts.iter().any(|start| name.starts_with(start))
-}
-
-fn name_and_kind(label: &str) -> (&str, FrameKind) {
-    for kind in [FrameKind::Kernel, FrameKind::Inlined, FrameKind::Jit] {
-        match label.strip_suffix(kind.suffix()) {
-            Some(name) if name.ends_with(|c: char| !c.is_whitespace()) => return (name, kind),
-            _ => {}
-        }
-    }
-    let address = label.rsplit_once("+0x").map(|(_, hex)| u64::from_str_radix(hex, 16));
-    let kind = if starts_with_any(label, &SCHEDULER_WAITS) || starts_with_any(label, &LOCK_WAITS) {
-        FrameKind::Wait
-    } else if starts_with_any(label, &MARKERS) {
-        FrameKind::Marker
-    } else if matches!(address, Some(Ok(_))) {
-        FrameKind::Unnamed
-    } else {
-        FrameKind::User
-    };
-    (label, kind)
-}
-
-/// Folded text states no unit, but only our waiting modes end stacks in a wait.
-fn measure(profile: &Profile) -> Measure {
-    let (mut running, mut scheduler, mut locks) = (false, false, false);
-    for location in profile.stacks.iter().filter_map(|stack| stack.last()) {
-        let leaf = &profile[profile[*location].lines[0].function];
-        match leaf.kind {
-            FrameKind::Wait if starts_with_any(&leaf.name, &LOCK_WAITS) => locks = true,
-            FrameKind::Wait => scheduler = true,
-            FrameKind::Marker => {}
-            _ => running = true,
-        }
-    }
-    match (running, scheduler, locks) {
-        (true, true, _) => Measure::WallTime,
-        (false, true, _) => Measure::OffCpuTime,
-        (false, false, true) => Measure::LockTime,
-        _ => Measure::Count,
     }
 }

@@ -4,6 +4,7 @@
 
 mod files;
 mod folded;
+mod labels;
 mod limits;
 mod pprof;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Seeded properties of the readers and writers together. A failure names its seed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::{Duration, SystemTime};
@@ -9,8 +10,8 @@ use fastrand::Rng;
 use super::{Options, read};
 use crate::output::{Format, pprof};
 use crate::profile::{
-    Accounting, Binary, FlatProfile, FrameKind, Function, GroupBy, Line, Location, Measure, Merger,
-    Meta, Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Tally, Thread,
+    Accounting, Binary, FlatProfile, FrameKind, FrameView, Function, GroupBy, Line, Location,
+    Measure, Merger, Meta, Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Tally, Thread,
 };
 
 const SEEDS: std::ops::Range<u64> = 0..150;
@@ -179,6 +180,44 @@ fn self_shares_add_up_and_no_total_passes_the_whole() {
             assert!(rows.iter().all(|row| is_ordered(row.own, row.total)), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn every_view_keeps_every_sample_and_survives_saving() {
+    for seed in SEEDS {
+        let profile = random_profile(seed, PRINTABLE);
+        let saved = reread(&pprof::encode(&profile));
+        for view in [FrameView::Mixed, FrameView::Script, FrameView::Native, FrameView::All] {
+            let shown = profile.view(view);
+            assert_eq!(shown.total(), profile.total(), "seed {seed}");
+            assert_eq!((&shown.meta, &shown.accounting), (&profile.meta, &profile.accounting));
+            let [direct, through_file] = [shown, saved.view(view)].map(|it| content(&it));
+            assert_eq!(through_file, direct, "seed {seed}: {view:?}");
+        }
+    }
+}
+
+#[test]
+fn a_profile_with_no_script_frame_is_not_copied() {
+    let profile = reread(b"python3;main;_PyEval_EvalFrameDefault 1");
+    for view in [FrameView::Mixed, FrameView::Native, FrameView::All] {
+        assert!(matches!(profile.view(view), Cow::Borrowed(_)), "{view:?}");
+    }
+}
+
+#[test]
+fn merged_runtimes_are_sorted_and_distinct() {
+    let runtime = |version: &str| Runtime {
+        name: "cpython".into(),
+        version: version.into(),
+        supported: true,
+    };
+    let mut merger = Merger::default();
+    for version in ["3.9", "3.8", "3.9"] {
+        let meta = Meta { runtimes: vec![runtime(version)], ..Meta::default() };
+        merger.add(Profile { meta, ..Profile::default() }, version).unwrap();
+    }
+    assert_eq!(merger.finish().meta.runtimes, [runtime("3.8"), runtime("3.9")]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::{folded, html, pprof, speedscope, svg, text};
-use crate::profile::Profile;
+use crate::profile::{FrameView, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -41,6 +41,13 @@ impl Format {
     /// Whether the format tells apart more than the root frames do.
     pub(super) fn shows_threads(self) -> bool {
         !matches!(self, Self::Svg | Self::Folded | Self::Text)
+    }
+
+    /// The frames that this format gets: the user's choice, or else all in a file that can be read
+    /// back.
+    pub fn frame_view(self, chosen: Option<FrameView>) -> FrameView {
+        let is_read_back = matches!(self, Self::Folded | Self::Pprof);
+        chosen.unwrap_or(if is_read_back { FrameView::All } else { FrameView::Mixed })
     }
 
     pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{Destination, Format};
-use crate::profile::Profile;
+use crate::profile::{FrameView, Profile};
 use crate::usage::UsageError;
 
 /// The outputs as the user named them, not yet checked.
@@ -78,8 +78,8 @@ impl Outputs {
     }
 
     /// Writes every output that can be written, and returns their paths, standard output aside.
-    pub fn write(&self, profile: &Profile) -> Result<Vec<PathBuf>> {
-        self.write_with(|format, out| format.write(profile, out))
+    pub fn write(&self, profile: &Profile, frames: Option<FrameView>) -> Result<Vec<PathBuf>> {
+        self.write_with(|format, out| format.write(&profile.view(format.frame_view(frames)), out))
     }
 
     /// As [`Self::write`], with what `content` produces for each format.

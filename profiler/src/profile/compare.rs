@@ -76,11 +76,11 @@ impl Comparison {
         make_alike([before, after]);
         let mut pairs = BTreeMap::<_, [Pair; 2]>::new();
         for row in FlatProfile::new(before, RowKey::Function).rows {
-            let [own, total] = pairs.entry((row.name, row.kind)).or_default();
+            let [own, total] = pairs.entry((row.full_name(), row.kind)).or_default();
             (own.before, total.before) = (row.own, row.total);
         }
         for row in FlatProfile::new(after, RowKey::Function).rows {
-            let [own, total] = pairs.entry((row.name, row.kind)).or_default();
+            let [own, total] = pairs.entry((row.full_name(), row.kind)).or_default();
             (own.after, total.after) = (row.own, row.total);
         }
 
@@ -126,7 +126,7 @@ impl Comparison {
     }
 }
 
-/// Drops what differs between two runs or builds of one program: pids, lines, file names, what was
+/// Drops what differs between two runs or builds of one program: pids, lines, binaries, what was
 /// inlined, and the addresses of unnamed code in a file that was rebuilt.
 fn make_alike(sides: [&mut Profile; 2]) {
     let comms = sides.each_ref().map(|profile| {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Profile, Sample, Slice};
+use super::{FrameKind, Line, Profile, Sample, Slice};
 
 /// The kernel keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
@@ -48,14 +48,24 @@ impl Filter {
 }
 
 /// For each stack, whether any of its functions matches. `None` if there are no patterns.
+///
+/// A script function matches by its name alone, and as it is shown, with or without its line.
 fn stacks_matching(profile: &Profile, patterns: &[Regex]) -> Option<Vec<bool>> {
     patterns.first()?;
+    let matches = |name: &str| patterns.iter().any(|pattern| pattern.is_match(name));
     let functions: Vec<_> = (profile.functions.iter())
-        .map(|function| patterns.iter().any(|pattern| pattern.is_match(&function.name)))
+        .map(|function| match function.kind {
+            FrameKind::Script => matches(&function.name) || matches(&function.shown_name(0)),
+            _ => matches(&function.name),
+        })
         .collect();
-    let locations: Vec<_> = (profile.locations.iter())
-        .map(|location| location.lines.iter().any(|line| functions[line.function.0 as usize]))
-        .collect();
+    let line_matches = |&Line { function, number }: &Line| {
+        let has_script_line = profile[function].kind == FrameKind::Script && number != 0;
+        functions[function.0 as usize]
+            || (has_script_line && matches(&profile[function].shown_name(number)))
+    };
+    let locations: Vec<_> =
+        profile.locations.iter().map(|location| location.lines.iter().any(line_matches)).collect();
     Some(profile.stacks.iter().map(|ids| ids.iter().any(|id| locations[id.0 as usize])).collect())
 }
 

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
+use super::names::{shown_name, with_id};
 use super::{FrameKind, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
-use crate::text::printable;
 
 /// An index into [`ShownFrames::all`]. Ids are in the order of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,24 +16,20 @@ pub struct ShownFrameId(pub u32);
 /// A frame as pictures and folded text show it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShownFrame {
-    /// The name is printable and never empty. It ends in `(file:line)` where lines were recorded.
+    /// The name is printable and never empty. See [`super::Function::shown_name`].
     pub name: String,
     /// The kind is `None` for a root frame: a process or a thread.
     pub kind: Option<FrameKind>,
 }
 
 impl ShownFrame {
-    fn new(name: &str, kind: Option<FrameKind>) -> Self {
-        Self { name: shown_name(name), kind }
+    fn root(name: &str) -> Self {
+        Self { name: shown_name(name), kind: None }
     }
 
     fn of_line(profile: &Profile, line: &Line) -> Self {
         let function = &profile[line.function];
-        let (name, kind) = (&function.name, Some(function.kind));
-        match line.number {
-            0 => Self::new(name, kind),
-            n => Self::new(&format!("{name} ({}:{n})", file_name(&function.source_file)), kind),
-        }
+        Self { name: function.shown_name(line.number), kind: Some(function.kind) }
     }
 
     /// The name with its `_[k]`-style suffix, such that every reader of folded text sees one frame.
@@ -47,22 +43,6 @@ impl ShownFrame {
             _ => label,
         }
     }
-}
-
-pub(super) fn shown_name(name: &str) -> String {
-    match printable(name).trim() {
-        "" => "[unknown]".to_owned(),
-        name => name.to_owned(),
-    }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// Joins a name and an id, as in `postgres-4242`. An id of 0 is not known, and is left out.
-pub(super) fn with_id(name: &str, id: u32) -> String {
-    if id == 0 { name.to_owned() } else { format!("{name}-{id}") }
 }
 
 impl Thread {
@@ -94,7 +74,7 @@ impl<'a> ShownFrames<'a> {
         let mut intern = |frame| ShownFrameId(distinct.insert_full(frame).0 as u32);
         let mut by_thread: Vec<Box<[_]>> = (profile.threads.iter())
             .map(|thread| thread.root_names(profile.meta.group_by))
-            .map(|names| names.iter().map(|name| intern(ShownFrame::new(name, None))).collect())
+            .map(|names| names.iter().map(|name| intern(ShownFrame::root(name))).collect())
             .collect();
         let mut by_line = HashMap::default();
         let mut frame_of = |line: &Line| {

@@ -159,7 +159,7 @@ impl<'a> Copier<'a> {
         *self.stacks[id.0 as usize].insert(self.to.stack(&locations))
     }
 
-    fn location(&mut self, id: LocationId) -> LocationId {
+    pub(super) fn location(&mut self, id: LocationId) -> LocationId {
         let Self { from, to, binaries, functions, locations, .. } = self;
         *locations[id.0 as usize].get_or_insert_with(|| {
             let Location { binary, address, lines, is_interpreter } = &from[id];

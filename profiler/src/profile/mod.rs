@@ -8,8 +8,10 @@ pub mod compare;
 pub mod filter;
 mod frames;
 mod merge;
+mod names;
 mod table;
 pub mod units;
+mod view;
 
 use std::time::{Duration, SystemTime};
 
@@ -17,9 +19,11 @@ use serde::{Deserialize, Serialize};
 
 pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
-pub use frames::{ShownFrame, ShownFrameId, ShownFrames, file_name};
+pub use frames::{ShownFrame, ShownFrameId, ShownFrames};
 pub use merge::{Copier, Merger};
+pub use names::file_name;
 pub use table::{FlatProfile, Row, RowKey, rows_by_location};
+pub use view::{FrameView, NATIVE_CODE};
 
 /// Declares an index into one of [`Profile`]'s tables, so that `profile[id]` is the entry.
 macro_rules! table_index {
@@ -194,7 +198,7 @@ pub enum FrameKind {
     Script,
     /// Code with no symbol, named as in `libfoo.so+0x1a2b`.
     Unnamed,
-    /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`.
+    /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`, `[native code]`.
     Marker,
     /// Not code: the state that ends a wait's stack, such as `[sleeping]` or `[behind COMM]`.
     Wait,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::frames::{file_name, shown_name, with_id};
+use super::names::{file_name, shown_name, with_id};
 use super::{FrameKind, Line, Location, Profile, Tally};
 
 /// What a row stands for.
@@ -23,7 +23,7 @@ pub enum RowKey {
 pub struct Row {
     /// The name is printable, and has no suffix and no line number.
     pub name: String,
-    /// The executable or library of a function, without its folder; empty if there is none.
+    /// A native function's binary without its folder, a script function's source file, or empty.
     pub file: String,
     /// Inlined copies share their function's row, so the kind is never `Inlined`. Rows of files
     /// and processes are `User`.
@@ -32,6 +32,16 @@ pub struct Row {
     pub own: Tally,
     /// The samples that pass through here, each counted once.
     pub total: Tally,
+}
+
+impl Row {
+    /// The name that stands for this row where there is no column for its file.
+    pub fn full_name(&self) -> String {
+        match self.kind {
+            FrameKind::Script if !self.file.is_empty() => format!("{} ({})", self.name, self.file),
+            _ => self.name.clone(),
+        }
+    }
 }
 
 /// A profile without its call tree: one row for each function, file or process.
@@ -73,7 +83,9 @@ fn process_rows(profile: &Profile, key: RowKey) -> Vec<Row> {
 
 fn heading(profile: &Profile, location: &Location, line: &Line, key: RowKey) -> Heading {
     let function = &profile[line.function];
-    let file = location.binary.map(|binary| shown_name(file_name(&profile[binary].path)));
+    let binary = location.binary.map(|binary| file_name(&profile[binary].path));
+    let file = if function.kind == FrameKind::Script { function.script_file() } else { binary };
+    let file = file.map(shown_name);
     match (key, function.kind) {
         (RowKey::File, kind) if kind.is_code() => {
             let unknown = if kind == FrameKind::Kernel { "[kernel]" } else { "[unknown]" };

@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use super::Snapshot;
-use crate::profile::{Merger, Profile};
+use crate::profile::{FrameView, Merger, Profile};
 use crate::session::Session;
 use crate::signals::in_background;
 
@@ -24,6 +24,7 @@ pub struct Feed<'a> {
     /// The time of the next cut, or `None` once the last one is made.
     next_cut: Option<Instant>,
     end: Option<Instant>,
+    view: FrameView,
 }
 
 impl<'a> Feed<'a> {
@@ -32,12 +33,13 @@ impl<'a> Feed<'a> {
         interval: Duration,
         most_cuts: usize,
         duration: Option<Duration>,
+        view: FrameView,
     ) -> Self {
         let now = Instant::now();
         // Where each cut stands alone, they should all be of one length.
         let first = if most_cuts > 1 { interval.min(FIRST_CUT) } else { interval };
         let (next_cut, end) = (Some(now + first), duration.map(|duration| now + duration));
-        Self { session, interval, cuts: VecDeque::new(), most_cuts, next_cut, end }
+        Self { session, interval, cuts: VecDeque::new(), most_cuts, next_cut, end, view }
     }
 
     /// Waits for the next interval's end. Returns `None` once the duration or the targets end.
@@ -56,8 +58,9 @@ impl<'a> Feed<'a> {
             self.cuts.pop_front();
         }
         self.cuts.push_back(Arc::new(cut));
-        let cuts = self.cuts.clone();
-        let snapshot = in_background(move || merge(&cuts).map(Snapshot::new)).await??;
+        let (cuts, view) = (self.cuts.clone(), self.view);
+        let snapshot =
+            in_background(move || merge(&cuts).map(|all| Snapshot::new(all, view))).await??;
         // A slow cut is followed by one at once, but not by one for each interval that it took.
         self.next_cut = (!is_last).then(|| (due + self.interval).max(Instant::now()));
         Ok(Some(Arc::new(snapshot)))

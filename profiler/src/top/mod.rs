@@ -91,7 +91,7 @@ pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Sna
             Some(Request::Save(snapshot)) => {
                 while saves.try_join_next().is_some() {}
                 let (saver, sender) = (saver.clone(), saved_sender.clone());
-                saves.spawn_blocking(move || sender.send(saver.save(&snapshot.profile)));
+                saves.spawn_blocking(move || sender.send(saver.save(snapshot.recorded())));
             }
             None => {}
         }

@@ -6,23 +6,26 @@ use std::time::SystemTime;
 use anyhow::{Result, bail};
 
 use crate::output::{Format, OutputRequest, Outputs};
-use crate::profile::Profile;
+use crate::profile::{FrameView, Profile};
 use crate::usage::UsageError;
 
 /// One format is to look at, and the other is for `report` and `diff`.
 const DEFAULT_FORMATS: &[Format] = &[Format::Html, Format::Pprof];
 
 #[derive(Clone)]
-pub struct Saver(OutputRequest);
+pub struct Saver {
+    request: OutputRequest,
+    frames: Option<FrameView>,
+}
 
 impl Saver {
     /// Checks the paths that the user gave. A folder that cannot be written is no reason not to
     /// watch, so the default ones wait for the key.
-    pub fn new(request: OutputRequest) -> Result<Self> {
+    pub fn new(request: OutputRequest, frames: Option<FrameView>) -> Result<Self> {
         if !request.paths.is_empty() && Outputs::prepare(request.clone(), "")?.uses_stdout() {
             bail!(UsageError("top draws on standard output; give -o a file".into()));
         }
-        Ok(Self(request))
+        Ok(Self { request, frames })
     }
 
     /// Returns what to tell the user. It is also logged, so that it outlasts the screen.
@@ -39,12 +42,12 @@ impl Saver {
     }
 
     fn write(&self, profile: &Profile) -> Result<Vec<PathBuf>> {
-        let mut request = self.0.clone();
+        let mut request = self.request.clone();
         if request.paths.is_empty() {
             let formats = request.format.as_ref().map_or(DEFAULT_FORMATS, std::slice::from_ref);
             request.paths = unused_paths(formats);
         }
-        Outputs::prepare(request, "")?.write(profile)
+        Outputs::prepare(request, "")?.write(profile, self.frames)
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::flame::Flame;
 use crate::profile::{
-    FlatProfile, FrameKind, Profile, Row, RowKey, Tally, Thread, rows_by_location,
+    FlatProfile, FrameKind, FrameView, Profile, Row, RowKey, Tally, Thread, rows_by_location,
 };
 use crate::text::printable;
 
@@ -48,7 +48,11 @@ impl From<&Row> for FunctionKey {
 pub type Ranking<T> = Vec<(T, Tally)>;
 
 pub struct Snapshot {
+    /// The profile with the frames that `view` shows.
     pub profile: Profile,
+    /// The profile with all its frames, if the view left any out.
+    recorded: Option<Profile>,
+    view: FrameView,
     pub functions: FlatProfile,
     pub processes: Ranking<Task>,
     pub flame: Flame,
@@ -58,7 +62,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(profile: Profile) -> Self {
+    pub fn new(recorded: Profile, view: FrameView) -> Self {
+        let (profile, recorded) = match recorded.changed_by(view) {
+            Some(shown) => (shown, Some(recorded)),
+            None => (recorded, None),
+        };
         let (rows, by_location) = rows_by_location(&profile, RowKey::Function);
         let by_stack = sum(profile.samples.iter().map(|sample| (sample.stack, sample.tally)));
         let call_stacks = (by_stack.into_iter())
@@ -74,17 +82,24 @@ impl Snapshot {
             call_rows: rows.iter().map(FunctionKey::from).collect(),
             call_stacks,
             profile,
+            recorded,
+            view,
         }
+    }
+
+    /// The profile to save, which has every frame.
+    pub fn recorded(&self) -> &Profile {
+        self.recorded.as_ref().unwrap_or(&self.profile)
     }
 
     /// The samples of one process. The accounting stays that of the whole window.
     pub fn only(&self, process: &Task) -> Self {
-        let threads = &self.profile.threads;
+        let threads = &self.recorded().threads;
         let is_kept: Vec<_> = threads.iter().map(|it| Task::process(it) == *process).collect();
-        let mut profile = self.profile.clone();
+        let mut profile = self.recorded().clone();
         profile.samples.retain(|sample| is_kept[sample.thread.0 as usize]);
         profile.meta.subject = format!("{} (pid {})", process.name, process.id);
-        Self::new(profile)
+        Self::new(profile, self.view)
     }
 
     pub fn threads(&self, process: &Task) -> Ranking<Task> {
@@ -136,4 +151,20 @@ fn rank<T: Hash + Ord>(tallies: impl Iterator<Item = (T, Tally)>) -> Ranking<T> 
     let mut ranking = Vec::from_iter(sum(tallies));
     ranking.sort_by(|a, b| (Reverse(a.1.weight), &a.0).cmp(&(Reverse(b.1.weight), &b.0)));
     ranking
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_shows_its_view_and_saves_every_frame() {
+        let folded = "app;pay (shop/till.py)_[j];_PyEval_EvalFrameDefault 5";
+        let profile = crate::input::read(folded.as_bytes(), &Default::default()).unwrap();
+        let whole = Snapshot::new(profile, FrameView::Mixed);
+        for snapshot in [&whole, &whole.only(&whole.processes[0].0)] {
+            assert_eq!(snapshot.functions.rows[0].full_name(), "pay (shop/till.py)");
+            assert_eq!(snapshot.recorded().stacks[0].len(), 3);
+        }
+    }
 }

@@ -7,4 +7,5 @@ mod other_tools;
 mod reading;
 mod report;
 mod saved;
+mod scripts;
 mod support;

@@ -160,4 +160,33 @@ mod tests {
             .map(|name| &tables.string_table[name as usize]);
         assert_eq!(Vec::from_iter(names), ["vfs_read", "helper", "main"]);
     }
+
+    #[test]
+    fn a_script_frame_has_its_file_line_and_runtime() {
+        let mut builder = ProfileBuilder::default();
+        let (name, source_file) = ("Till.tally".to_owned(), "/srv/shop/till.py".to_owned());
+        let function = builder.function(Function { name, kind: FrameKind::Script, source_file });
+        let binary = builder.binary(Binary { path: "[cpython]".into(), build_id: String::new() });
+        let lines = vec![Line { function, number: 9 }];
+        let id = builder.location(Location { binary: Some(binary), lines, ..Location::default() });
+        let window = builder.finish(Meta::default(), Accounting::default());
+
+        let mut dictionary = Dictionary::default();
+        let index = dictionary.location(&window, id) as usize;
+        let tables = dictionary.finish();
+        let text = |index: i32| tables.string_table[index as usize].as_str();
+        let location = &tables.location_table[index];
+        let function = &tables.function_table[location.lines[0].function_index as usize];
+        assert_eq!(
+            (
+                text(function.name_strindex),
+                text(function.filename_strindex),
+                location.lines[0].line
+            ),
+            ("Till.tally", "/srv/shop/till.py", 9)
+        );
+        let attribute = &tables.attribute_table[location.attribute_indices[0] as usize];
+        assert_eq!(text(attribute.key_strindex), "profile.frame.type");
+        assert!(attribute.value == Some("cpython".into()));
+    }
 }

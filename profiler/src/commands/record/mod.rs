@@ -17,7 +17,7 @@ use stats::Stats;
 use crate::cli::record::RecordArgs;
 use crate::config::Detail;
 use crate::output::{Destination, Outputs};
-use crate::profile::Profile;
+use crate::profile::{FrameView, Profile};
 use crate::session::Session;
 use crate::signals::{STUCK_READING, StopSignals, in_background};
 use crate::usage::UsageError;
@@ -55,6 +55,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     if stats_file.as_ref().is_some_and(|file| outputs.writes_to(file)) {
         bail!(UsageError("--stats and --output name the same file; give each its own".to_owned()));
     }
+    let frames = args.sampling.frames;
     let mut config = args.sampling.into_config();
     config.targets.command = launch::describe(&args.command);
     if !outputs.needs_threads() {
@@ -106,9 +107,10 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let buffer_bytes = session.buffer_bytes();
     let save = move || {
         let profile = profile?;
-        let stats = Stats::new(&profile, &config);
-        summary::print(&profile, &stats, buffer_bytes);
-        write(&profile, &outputs, &stats, stats_file)
+        let shown = profile.view(frames.unwrap_or_default());
+        let stats = Stats::new(&shown, &config);
+        summary::print(&shown, &stats, buffer_bytes);
+        write(&profile, frames, &outputs, &stats, stats_file)
     };
     let saved = tokio::select! {
         biased;
@@ -124,11 +126,12 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
 
 fn write(
     profile: &Profile,
+    frames: Option<FrameView>,
     outputs: &Outputs,
     stats: &Stats,
     stats_file: Option<Destination>,
 ) -> Result<()> {
-    let written = outputs.write(profile);
+    let written = outputs.write(profile, frames);
     let stats_written =
         stats_file.as_ref().map(|file| file.write(|out| stats.write(out))).transpose();
     let mut written = written?;

@@ -9,7 +9,8 @@ use profiler_common::reason::Reason;
 
 use super::stats::Stats;
 use crate::profile::{
-    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, StackId, Tally, file_name, units,
+    Accounting, FlatProfile, FrameKind, Function, Measure, Profile, RowKey, StackId, Tally,
+    file_name, units,
 };
 use crate::symbols;
 use crate::text::printable;
@@ -77,7 +78,8 @@ fn print_hottest(profile: &Profile, whole: Tally) {
     log::info!("    self   total  function");
     for row in table.rows.iter().take(ROWS).filter(|row| row.own.weight > 0) {
         let [own, total] = [row.own, row.total].map(|tally| tally.percent_of(whole));
-        log::info!("  {own:5.1}%  {total:5.1}%  {}{}", shortened(&row.name), row.kind.suffix());
+        let (name, suffix) = (shortened(&row.full_name()), row.kind.suffix());
+        log::info!("  {own:5.1}%  {total:5.1}%  {name}{suffix}");
     }
 }
 
@@ -112,18 +114,41 @@ fn print_waits(profile: &Profile) {
 /// The innermost callers and the state, as in `main > nap > usleep [sleeping]`. `None` for time on
 /// a CPU.
 fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
-    let (mut callers, mut others, mut state) = (Vec::new(), Vec::new(), Vec::new());
+    let waits = profile.functions_of(stack).filter(|function| function.kind == FrameKind::Wait);
+    let state: Vec<_> = waits.map(|wait| wait.name.as_str()).collect();
+    if state.is_empty() {
+        return None;
+    }
+    let callers = script_callers(profile, stack).unwrap_or_else(|| native_callers(profile, stack));
+    let shown: Vec<_> = callers[callers.len().saturating_sub(CALLERS_SHOWN)..]
+        .iter()
+        .map(|function| shortened(&function.shown_name(0)))
+        .collect();
+    Some(format!("{} {}", shown.join(" > "), state.join(" ")))
+}
+
+/// The script functions, and the first named native function under them. Returns `None` if the
+/// stack has no script frame.
+fn script_callers(profile: &Profile, stack: StackId) -> Option<Vec<&Function>> {
+    let is_script = |function: &&Function| function.kind == FrameKind::Script;
+    let functions: Vec<_> = profile.functions_of(stack).collect();
+    let innermost = functions.iter().rposition(is_script)?;
+    let callee = functions[innermost..].iter().find(|function| function.kind == FrameKind::User);
+    Some(functions.iter().copied().filter(is_script).chain(callee.copied()).collect())
+}
+
+/// The named functions of user code, or all other frames if there are none.
+fn native_callers(profile: &Profile, stack: StackId) -> Vec<&Function> {
+    let (mut callers, mut others) = (Vec::new(), Vec::new());
     // The C library's inner functions would crowd out the callers that matter.
     let mut own_code_ends = 0;
     for location in profile[stack].iter().map(|&id| &profile[id]) {
         let file = location.binary.map_or("", |binary| file_name(&profile[binary].path));
         for function in location.lines.iter().map(|line| &profile[line.function]) {
             match function.kind {
-                FrameKind::Wait => state.push(function.name.as_str()),
-                FrameKind::User | FrameKind::Jit | FrameKind::Script => {
-                    callers.push(function.name.as_str())
-                }
-                _ => others.push(function.name.as_str()),
+                FrameKind::Wait => {}
+                FrameKind::User | FrameKind::Jit => callers.push(function),
+                _ => others.push(function),
             }
         }
         if !file.starts_with("libc.so") && !file.starts_with('[') && !file.is_empty() {
@@ -131,12 +156,7 @@ fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
         }
     }
     callers.truncate(if own_code_ends > 0 { own_code_ends + 1 } else { usize::MAX });
-    let names = if callers.is_empty() { others } else { callers };
-    let shown: Vec<_> = names[names.len().saturating_sub(CALLERS_SHOWN)..]
-        .iter()
-        .map(|name| shortened(name))
-        .collect();
-    (!state.is_empty()).then(|| format!("{} {}", shown.join(" > "), state.join(" ")))
+    if callers.is_empty() { others } else { callers }
 }
 
 fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
@@ -177,5 +197,36 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
         log::info!(
             "About {missed} more ticks were missed: the kernel or the hypervisor skipped them"
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::FrameView;
+
+    fn described(stack: &str) -> Option<String> {
+        let folded = format!("{stack} 1");
+        let profile = crate::input::read(folded.as_bytes(), &Default::default()).unwrap();
+        let shown = profile.view(FrameView::Mixed);
+        describe_wait(&shown, shown.samples[0].stack)
+    }
+
+    #[test]
+    fn a_wait_is_described_by_its_script_callers_and_every_state() {
+        let script =
+            "app;main;run (a/b.py)_[j];PyObject_Call;pay (a/b.py:3)_[j];qsort;key (a/c.py)_[j]";
+        assert_eq!(
+            described(&format!("{script};PyEval_RestoreThread;[sleeping];[waiting for the GIL]"))
+                .unwrap(),
+            "run (a/b.py) > pay (a/b.py) > key (a/c.py) [sleeping] [waiting for the GIL]"
+        );
+        assert_eq!(
+            described(&format!("{script};execute;fetch;wait;poll;schedule_[k];[sleeping]"))
+                .unwrap(),
+            "pay (a/b.py) > key (a/c.py) > execute [sleeping]"
+        );
+        assert_eq!(described("app;main;nap;[sleeping]").unwrap(), "app > main > nap [sleeping]");
+        assert_eq!(described(script), None);
     }
 }

@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, BorderType, Row, Table};
 
 use super::notice;
 use super::style::{self, ACCENT};
-use crate::profile::Tally;
+use crate::profile::{FrameKind, Tally};
 use crate::top::app::{App, Order, Pane};
 use crate::top::cursor::Cursor;
 use crate::top::snapshot::{FunctionKey, Snapshot, Task};
@@ -82,8 +82,11 @@ fn neighbours(
     let height = usize::from(area.height);
     let (visible, selected) = cursor.map_or((rows, height), |cursor| cursor.visible(rows, height));
     let lines = visible.iter().take(height).enumerate().map(|(index, (function, tally))| {
-        let name = style::name(&function.name, function.kind);
-        row_of([share(*tally, total), name.into()], index == selected)
+        let mut name = Line::from(style::name(&function.name, function.kind));
+        if function.kind == FrameKind::Script {
+            name.push_span(format!(" ({})", function.file).dim());
+        }
+        row_of([share(*tally, total), name], index == selected)
     });
     frame.render_widget(Table::new(lines, [SHARE, Fill(1)]).column_spacing(2), area);
 }

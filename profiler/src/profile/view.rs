@@ -1,0 +1,119 @@
+//! Chooses between a stack's script frames and its native frames, as `--frames` says.
+
+use std::borrow::Cow;
+
+use super::{Copier, FrameKind, Location, LocationId, Profile, ProfileBuilder, Sample, StackId};
+
+/// The marker that stands for all the code of a stack that has no script frame.
+pub const NATIVE_CODE: &str = "[native code]";
+
+/// Which frames of code are shown. Every view keeps every sample, marker and wait state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FrameView {
+    /// In a stack with a script frame, the interpreter's own code is left out.
+    #[default]
+    Mixed,
+    Script,
+    Native,
+    All,
+}
+
+/// What a location is, as far as a view cares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Script,
+    Interpreter,
+    OtherNative,
+    NotCode,
+}
+
+impl FrameView {
+    fn keeps(self, role: Role, stack_has_script: bool) -> bool {
+        match self {
+            Self::Mixed => role != Role::Interpreter || !stack_has_script,
+            Self::Script => matches!(role, Role::Script | Role::NotCode),
+            Self::Native => role != Role::Script,
+            Self::All => true,
+        }
+    }
+}
+
+impl Profile {
+    pub fn has_script_frames(&self) -> bool {
+        self.functions.iter().any(|function| function.kind == FrameKind::Script)
+    }
+
+    /// The same samples, with only the frames that `view` shows.
+    pub fn view(&self, view: FrameView) -> Cow<'_, Self> {
+        self.changed_by(view).map_or(Cow::Borrowed(self), Cow::Owned)
+    }
+
+    /// As [`Self::view`], but returns `None` in place of a profile that stays as it is.
+    pub fn changed_by(&self, view: FrameView) -> Option<Self> {
+        let changes = match view {
+            FrameView::Mixed | FrameView::Native => self.has_script_frames(),
+            FrameView::Script => true,
+            FrameView::All => false,
+        };
+        changes.then(|| self.copy_through(view))
+    }
+
+    fn copy_through(&self, view: FrameView) -> Self {
+        let mut builder = ProfileBuilder::default();
+        let threads: Vec<_> = self.threads.iter().map(|it| builder.thread(it.clone())).collect();
+        let slices: Vec<_> = self.slices.iter().map(|&slice| builder.slice(slice)).collect();
+        let mut stacks = StackCopier {
+            view,
+            roles: self.locations.iter().map(|location| self.role_of(location)).collect(),
+            starts_with_comm: self.binaries.is_empty()
+                && self.threads.iter().all(|thread| thread.comm.is_empty()),
+            copier: Copier::new(self, &mut builder),
+        };
+        let mut copies = vec![None; self.stacks.len()];
+        for &Sample { stack, thread, slice, tally } in &self.samples {
+            let stack = *copies[stack.0 as usize].get_or_insert_with(|| stacks.copy(&self[stack]));
+            let (thread, slice) = (threads[thread.0 as usize], slices[slice.0 as usize]);
+            stacks.copier.to.add(Sample { stack, thread, slice, tally });
+        }
+        builder.finish(self.meta.clone(), self.accounting.clone())
+    }
+
+    fn role_of(&self, location: &Location) -> Role {
+        match location.lines.first().map(|line| self[line.function].kind) {
+            Some(FrameKind::Script) => Role::Script,
+            Some(kind) if !kind.is_code() => Role::NotCode,
+            _ if location.is_interpreter => Role::Interpreter,
+            _ => Role::OtherNative,
+        }
+    }
+}
+
+struct StackCopier<'a> {
+    view: FrameView,
+    /// The role of each location of the profile that is copied.
+    roles: Vec<Role>,
+    /// In folded text, a stack's first frame names its process, so no view may drop it.
+    starts_with_comm: bool,
+    copier: Copier<'a>,
+}
+
+impl StackCopier<'_> {
+    fn copy(&mut self, stack: &[LocationId]) -> StackId {
+        let role = |id: LocationId| self.roles[id.0 as usize];
+        let has_script = stack.iter().any(|&id| role(id) == Role::Script);
+        let mut needs_marker = !has_script;
+        let mut kept = Vec::with_capacity(stack.len());
+        for (depth, &id) in stack.iter().enumerate() {
+            let is_comm = self.starts_with_comm && depth == 0 && role(id) != Role::Script;
+            if is_comm || self.view.keeps(role(id), has_script) {
+                kept.push(self.copier.location(id));
+            } else if std::mem::take(&mut needs_marker) {
+                kept.push(self.copier.to.bare_location(NATIVE_CODE, FrameKind::Marker));
+            }
+        }
+        if kept.is_empty() {
+            kept.push(self.copier.to.bare_location("[unknown]", FrameKind::User));
+        }
+        self.copier.to.stack(&kept)
+    }
+}
