@@ -20,7 +20,7 @@ const TONES = {
   marker: { hue: 0, saturation: 0, label: "incomplete" },
   offCpu: { hue: 214, saturation: 85, label: "off CPU" },
   offCpuKernel: { hue: 246, saturation: 62, label: "off CPU, kernel" },
-  offCpuScript: { hue: 196, saturation: 30, label: "off CPU, script" },
+  offCpuScript: { hue: 222, saturation: 34, label: "off CPU, script" },
   wait: { hue: 188, saturation: 70, label: "wait state" },
   narrow: { hue: 220, saturation: 14, opacity: 0.35, label: "too narrow to draw" },
   match: { hue: 300, saturation: 85, label: "match" },

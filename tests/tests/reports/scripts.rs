@@ -155,7 +155,10 @@ fn a_diff_tells_files_apart_and_ignores_lines() {
         row(&folder.read("d.txt"), "(shop/b.py)")[..4],
         ["-50.00", "80.00%", "30.00%", "-50.00"]
     );
-    assert!(!folder.read("d.svg").contains("_PyEval"));
+    let svg = folder.read("d.svg");
+    let outlined = svg.lines().filter(|line| line.contains(r#"style="stroke:"#));
+    assert_eq!(Vec::from_iter(outlined.map(|line| line.contains("<title>run ("))), [true; 2]);
+    assert!(!svg.contains("_PyEval"));
     assert!(
         folder.read("d.folded").contains("run (shop/a.py)_[j];_PyEval_EvalFrameDefault 200 700")
     );

@@ -22,6 +22,8 @@ impl std::fmt::Display for Colour {
     }
 }
 
+pub const SCRIPT_OUTLINE: Colour = Colour([24, 148, 96]);
+
 /// Whether the samples through a frame were on a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use super::colours::Colour;
+use super::colours::{Colour, SCRIPT_OUTLINE};
 use super::layout::{self, Node};
 use super::page::{Page, Paint};
 use crate::profile::ShownFrames;
@@ -33,19 +33,24 @@ pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
             name: super::name(&frames, node.frame),
             details: details(change),
             colour: colour(change),
+            outline: super::script_outline(&frames, node.frame),
         }
     };
     let [before, after] = &comparison.descriptions;
+    let mut legend = vec![
+        (NEW, "new"),
+        (GREW, "grew"),
+        (UNCHANGED, "within noise"),
+        (SHRANK, "shrank"),
+        (GONE, "gone"),
+    ];
+    if comparison.both.has_script_frames() {
+        legend.push((SCRIPT_OUTLINE, "outline: script"));
+    }
     Page {
         title: format!("{}: change in share", comparison.both.meta.measure.name()),
         subtitle: format!("{before} → {after}"),
-        legend: vec![
-            (NEW, "new"),
-            (GREW, "grew"),
-            (UNCHANGED, "within noise"),
-            (SHRANK, "shrank"),
-            (GONE, "gone"),
-        ],
+        legend,
     }
     .write(&layout, paint, out)
 }

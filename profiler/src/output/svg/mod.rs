@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use crate::profile::{FrameKind, Measure, Profile, ShownFrameId, ShownFrames, Tally};
-use colours::{Activity, Hue};
+use colours::{Activity, Colour, Hue, SCRIPT_OUTLINE};
 use layout::Node;
 use page::{Page, Paint};
 
@@ -29,7 +29,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         let name = name(&frames, node.frame);
         let tally: Tally = node.stacks.iter().map(|&(_, tally)| tally).sum();
         let details = format!("{}, {:.2}%", profile.meta.amount(tally), tally.percent_of(total));
-        Paint { name, details, colour: hue(node).shade(name) }
+        let hue = hue(node);
+        let outline = script_outline(&frames, node.frame).filter(|_| hue == Hue::Both);
+        Paint { name, details, colour: hue.shade(name), outline }
     };
     Page { title: profile.meta.title(), subtitle: profile.subtitle(), legend }
         .write(&layout, paint, out)
@@ -37,6 +39,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 fn name<'a>(frames: &'a ShownFrames<'_>, frame: Option<ShownFrameId>) -> &'a str {
     frame.map_or("all", |frame| &frames[frame].name)
+}
+
+fn script_outline(frames: &ShownFrames<'_>, frame: Option<ShownFrameId>) -> Option<Colour> {
+    (frames[frame?].kind == Some(FrameKind::Script)).then_some(SCRIPT_OUTLINE)
 }
 
 fn activity(measure: &Measure, frames: &ShownFrames<'_>, node: &Node<'_, Tally>) -> Activity {

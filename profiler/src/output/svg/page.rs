@@ -38,6 +38,8 @@ pub struct Paint<'a> {
     /// This follows the name in parentheses. inferno's script needs it to hold none itself.
     pub details: String,
     pub colour: Colour,
+    /// An outline marks script frames whose fill says something else.
+    pub outline: Option<Colour>,
 }
 
 impl Page {
@@ -58,7 +60,7 @@ impl Page {
         out.write_all(self.opening(top, total)?.as_bytes())?;
 
         for node in &layout.nodes {
-            let Paint { name, details, colour } = paint(node);
+            let Paint { name, details, colour, outline } = paint(node);
             let (left, width) = (percent(node.x), percent(node.width));
             let y = HEADER_HEIGHT + (top - node.depth) * ROW_HEIGHT + 1;
             let details = details.replace(['(', ')'], "");
@@ -67,7 +69,11 @@ impl Page {
             if width >= OUTLINED_FROM {
                 write!(out, r#"class="wide" "#)?;
             }
-            write!(out, r#"fill="{colour}" fg:x="{}" fg:w="{}"/>"#, node.x, node.width)?;
+            write!(out, r#"fill="{colour}" "#)?;
+            if let Some(outline) = outline.filter(|_| width >= OUTLINED_FROM) {
+                write!(out, r#"style="stroke:{outline};stroke-width:1.5" "#)?;
+            }
+            write!(out, r#"fg:x="{}" fg:w="{}"/>"#, node.x, node.width)?;
             let label = fit(name, width / 100.0 * WIDTH);
             let (x, y) = (left + 0.25, y + 11);
             writeln!(out, r#"<text x="{x:.4}%" y="{y}">{}</text></g>"#, escape(label))?;
