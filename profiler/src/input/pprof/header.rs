@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 
 use super::wire::Entries;
 use crate::pprof::proto::ValueType;
@@ -58,7 +57,10 @@ pub fn notes(entries: &Entries<'_>) -> Result<Option<Notes>> {
         }
         let notes: Notes = serde_json::from_value(json).context("damaged notes")?;
         match &mut all {
-            Some(all) => all.accounting += &notes.accounting,
+            Some(all) => {
+                all.accounting += &notes.accounting;
+                all.runtimes.extend(notes.runtimes);
+            }
             None => all = Some(notes),
         }
     }
@@ -102,15 +104,18 @@ pub fn meta(
 
     let natural = |number: i64| u64::try_from(number).unwrap_or(0);
     let start = Some(Duration::from_nanos(natural(header.time_nanos))).filter(|it| !it.is_zero());
-    let group_by = notes.and_then(|notes| GroupBy::from_str(&notes.group_by, false).ok());
-    let meta = Meta {
+    let group_by =
+        notes.and_then(|notes| GroupBy::ALL.into_iter().find(|it| it.name() == notes.group_by));
+    let mut meta = Meta {
         subject: notes.map(|notes| notes.subject.clone()).unwrap_or_default(),
         measure,
         period: natural(header.period).saturating_mul(period_scale.unwrap_or(0)),
         start: start.map(|start| SystemTime::UNIX_EPOCH + start),
         duration: Duration::from_nanos(natural(header.duration_nanos)),
         group_by: group_by.unwrap_or_default(),
+        runtimes: Vec::new(),
     };
+    meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
     Ok((meta, Columns { width, weight, count, scale }))
 }
 
