@@ -189,7 +189,7 @@ fn progress_bar(binary: &Path) -> ProgressBar {
 }
 
 fn verified(file: File, build_id: &[u8]) -> Option<Opened> {
-    Opened::new(file).filter(|found| elf::build_id(&found.bytes) == Some(build_id))
+    Opened::new(&file).filter(|found| elf::build_id(&found.bytes) == Some(build_id))
 }
 
 fn is_recent_miss(cached: &Path) -> bool {

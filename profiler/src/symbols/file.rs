@@ -15,7 +15,7 @@ use super::guard::Deadline;
 use super::opened::Opened;
 use super::plt::{Plt, Target};
 use super::search::Place;
-use super::table::{Symbol, SymbolTable};
+use super::table::{Symbol, SymbolReader, SymbolTable};
 use super::{NamedFrame, Options, VDSO, vdso};
 use crate::binaries::CodeFile;
 use crate::binaries::elf::{self, Elf};
@@ -33,6 +33,9 @@ pub struct ParsedFile {
 }
 
 impl ParsedFile {
+    /// How many parsed files are kept at once. Each holds a few mappings, which Linux limits.
+    pub const MOST_KEPT: usize = 512;
+
     pub fn new(file: &CodeFile, context: &mut Context) -> Self {
         let Some(elf) = elf::parse(file.bytes()) else { return Self::default() };
         let (has_dwarf, has_table) =
@@ -73,7 +76,8 @@ impl ParsedFile {
         let mut described = self.describe(file, &others, context).unwrap_or_default();
 
         let strings = elf::section(&elf, ".dynstr").unwrap_or_default();
-        let symbol_at = |address| self.symbol_at(file, &elf, strings, address);
+        let table = self.table.as_ref().and_then(SymbolTable::reader);
+        let symbol_at = |address| self.symbol_at(file, &elf, strings, table.as_ref(), address);
         let mut previous = (String::new(), String::new());
         let mut name_at = |address| {
             if let Some(target) = stubs.get(&address) {
@@ -135,9 +139,10 @@ impl ParsedFile {
         file: &CodeFile,
         elf: &Elf<'_>,
         strings: &[u8],
+        table: Option<&SymbolReader<'_>>,
         address: u64,
     ) -> Option<String> {
-        let symbol = self.table.as_ref().and_then(|table| table.at(address));
+        let symbol = table.and_then(|table| table.at(address));
         match (self.exports.at(strings, address), symbol) {
             (Some(export), Some(inner)) if inner.has_size && inner.start > export.start => {
                 Some(inner.name)

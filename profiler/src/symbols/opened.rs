@@ -16,23 +16,22 @@ const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;
 const XZ_MEMORY_BYTES: u64 = 80 << 20;
 
 pub struct Opened {
-    pub file: File,
     pub bytes: Rc<Mapped>,
     /// Whether all of it is in our own memory.
     pub is_copy: bool,
 }
 
 impl Opened {
-    pub fn new(file: File) -> Option<Self> {
-        let bytes = Rc::new(Mapped::new(&file).ok()?);
+    pub fn new(file: &File) -> Option<Self> {
+        let bytes = Rc::new(Mapped::new(file).ok()?);
         elf::parse(&bytes)?;
-        Some(Self { file, bytes, is_copy: false })
+        Some(Self { bytes, is_copy: false })
     }
 
     /// Without `CAP_CHECKPOINT_RESTORE`, a deleted file cannot be opened again, only copied.
     pub fn code(code: &CodeFile) -> Option<Self> {
         match code.reopen() {
-            Ok(file) => Self::new(file),
+            Ok(file) => Self::new(&file),
             Err(_) if code.bytes().len() as u64 > LARGEST_COPY_BYTES => None,
             Err(_) => Self::in_memory(&code.bytes()[..], LARGEST_COPY_BYTES),
         }
@@ -52,7 +51,7 @@ impl Opened {
     fn in_memory(source: impl Read, most_bytes: u64) -> Option<Self> {
         let mut file = File::from(memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
         io::copy(&mut source.take(most_bytes), &mut file).ok()?;
-        Some(Self { is_copy: true, ..Self::new(file)? })
+        Some(Self { is_copy: true, ..Self::new(&file)? })
     }
 }
 

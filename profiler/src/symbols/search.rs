@@ -147,7 +147,7 @@ impl Search {
                 Place::InProcess(path) => (code.root()?, path),
                 Place::OnHost(path) => (self.host.as_ref()?, path),
             };
-            let found = Opened::new(root.open_file(path).ok()?)?;
+            let found = Opened::new(&root.open_file(path).ok()?)?;
             let (is_right, binary) = (belongs(&found), printable_path(code.path()));
             let verdict = if is_right { "has" } else { "does not have" };
             log::debug!("{} {verdict} debug info for {binary}", printable_path(path));

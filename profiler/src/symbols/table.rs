@@ -1,96 +1,120 @@
-//! Looks addresses up in a `.symtab`, with blazesym.
-
-#![allow(unsafe_code, reason = "releases the pages of blazesym's mapping")]
+//! Looks addresses up in a `.symtab`, which is read in place.
 
 use std::cell::OnceCell;
-use std::fs::File;
-use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::cmp::Reverse;
+use std::ffi::CStr;
+use std::rc::Rc;
 
-use blazesym::symbolize::source::{Elf as ElfSource, Source};
-use blazesym::symbolize::{Input, Symbolizer};
-use rustix::process::{Resource, getrlimit};
+use object::read::elf::Sym;
+use object::{Endianness, elf as abi};
 
 use super::opened::Opened;
-use crate::binaries::elf;
-use crate::processes::procfs;
+use crate::binaries::Mapped;
+use crate::binaries::elf::{self, Elf};
 
 const LARGEST_TABLE_BYTES: usize = 1 << 30;
-/// A smaller table's pages are not worth finding.
-const LEAST_RELEASED_BYTES: usize = 1 << 20;
-
-/// How many tables may be open at once. Each holds two descriptors.
-pub fn most_open() -> usize {
-    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 16).clamp(1, 512) as usize
-}
+/// Hand-written assembly often gives its functions no type, or that of data.
+const NAMING_TYPES: [u8; 4] = [abi::STT_FUNC, abi::STT_GNU_IFUNC, abi::STT_NOTYPE, abi::STT_OBJECT];
 
 pub struct SymbolTable {
-    /// One for each file: blazesym knows files by path, and the paths of descriptors are reused.
-    symbolizer: Symbolizer,
-    source: Source<'static>,
-    bytes: usize,
-    file_bytes: usize,
-    /// Where blazesym mapped the file, once a name has shown that.
-    mapping: OnceCell<Option<Range<usize>>>,
-    _file: File,
+    file: Rc<Mapped>,
+    /// The symbols' indices, by address and then largest first. They are sorted on first use,
+    /// because DWARF or Go's own table often names every address.
+    by_address: OnceCell<Box<[u32]>>,
+    memory_bytes: usize,
+}
+
+/// A [`SymbolTable`] with its file's headers parsed, for one batch of addresses.
+pub struct SymbolReader<'a> {
+    by_address: &'a OnceCell<Box<[u32]>>,
+    symbols: RawSymbols<'a>,
+    endian: Endianness,
+    strings: &'a [u8],
+}
+
+enum RawSymbols<'a> {
+    Elf32(&'a [abi::Sym32<Endianness>]),
+    Elf64(&'a [abi::Sym64<Endianness>]),
 }
 
 pub struct Symbol {
     pub start: u64,
     pub name: String,
-    /// Without a size, it is only the last symbol before the address.
+    /// A symbol with no size is only the last one before the address, and may not reach it.
     pub has_size: bool,
 }
 
 impl SymbolTable {
-    pub fn new(opened: &Opened) -> Option<Self> {
-        let elf = &elf::parse(&opened.bytes)?;
+    pub fn new(file: &Opened) -> Option<Self> {
+        let elf = &elf::parse(&file.bytes)?;
         let bytes = elf::section(elf, ".symtab")?.len() + elf::section(elf, ".strtab")?.len();
-        if bytes > LARGEST_TABLE_BYTES {
-            return None;
-        }
-        let file = opened.file.try_clone().ok()?;
-        let mut source = ElfSource::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
-        source.debug_syms = false;
-        let symbolizer = Symbolizer::builder()
-            .enable_auto_reload(false)
-            .enable_code_info(false)
-            .enable_demangling(false)
-            .build();
-        let (file_bytes, mapping) = (opened.bytes.len(), OnceCell::new());
-        let bytes = if opened.is_copy { file_bytes } else { bytes };
-        Some(Self { symbolizer, source: source.into(), bytes, file_bytes, mapping, _file: file })
+        (bytes <= LARGEST_TABLE_BYTES).then(|| Self {
+            file: file.bytes.clone(),
+            by_address: OnceCell::new(),
+            memory_bytes: if file.is_copy { file.bytes.len() } else { bytes },
+        })
     }
 
-    pub fn at(&self, address: u64) -> Option<Symbol> {
-        let found = self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
-        let symbol = found.ok()?.into_sym().filter(|symbol| !symbol.name.is_empty())?;
-        if self.bytes >= LEAST_RELEASED_BYTES {
-            self.mapping.get_or_init(|| file_mapping(symbol.name.as_ptr().addr(), self.file_bytes));
-        }
-        let name = symbol.name[..symbol.name.floor_char_boundary(elf::LONGEST_NAME)].to_owned();
-        Some(Symbol { start: symbol.addr, name, has_size: symbol.size.is_some() })
+    pub fn reader(&self) -> Option<SymbolReader<'_>> {
+        let elf = elf::parse(&self.file)?;
+        let bytes = elf::section(&elf, ".symtab").filter(|it| it.len() <= LARGEST_TABLE_BYTES)?;
+        let (symbols, endian) = match &elf {
+            Elf::Elf32(elf) => {
+                (RawSymbols::Elf32(object::slice_from_all_bytes(bytes).ok()?), elf.endian())
+            }
+            Elf::Elf64(elf) => {
+                (RawSymbols::Elf64(object::slice_from_all_bytes(bytes).ok()?), elf.endian())
+            }
+            _ => return None,
+        };
+        let strings = elf::section(&elf, ".strtab")?;
+        Some(SymbolReader { by_address: &self.by_address, symbols, endian, strings })
     }
 
-    /// Takes the pages read so far out of our resident set. blazesym has no call for this.
+    /// Takes the pages read so far out of our resident set.
     pub fn release_pages(&self) {
-        if let Some(Some(range)) = self.mapping.get() {
-            // SAFETY: the symbolizer keeps this read-only mapping of the file for as long as it
-            // lives. Nothing was written to it, so the next read brings the same bytes back.
-            unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
-        }
+        self.file.release_pages();
     }
 
-    /// At most.
+    /// The most that the table takes, which is while all of its pages are resident.
     pub fn memory_bytes(&self) -> usize {
-        self.bytes
+        self.memory_bytes
     }
 }
 
-/// The mapping around `address`, if it is read-only and holds a whole file of this size.
-fn file_mapping(address: usize, file_bytes: usize) -> Option<Range<usize>> {
-    let region = procfs::own_mapping(address as u64)?;
-    let range = region.start as usize..region.end as usize;
-    let is_whole = range.len() == file_bytes.next_multiple_of(rustix::param::page_size());
-    (is_whole && region.file.inode != 0).then_some(range)
+impl SymbolReader<'_> {
+    /// Of the symbols that start last at or before `address`, returns the largest if it reaches
+    /// that far, or else one with no size.
+    pub fn at(&self, address: u64) -> Option<Symbol> {
+        match self.symbols {
+            RawSymbols::Elf32(symbols) => self.search(symbols, address),
+            RawSymbols::Elf64(symbols) => self.search(symbols, address),
+        }
+    }
+
+    fn search<S: Sym<Endian = Endianness>>(&self, symbols: &[S], address: u64) -> Option<Symbol> {
+        // The file may have been rewritten since it was sorted, so an index can be out of range.
+        let symbol = |index: &u32| symbols.get(*index as usize);
+        let start = |index: &u32| symbol(index).map_or(0, |it| it.st_value(self.endian).into());
+        let size = |index: &u32| symbol(index).map_or(0, |it| it.st_size(self.endian).into());
+        let by_address = self.by_address.get_or_init(|| {
+            let naming = (0..).zip(symbols).filter(|(_, it)| NAMING_TYPES.contains(&it.st_type()));
+            let mut indices: Box<[u32]> = naming.map(|(index, _)| index).collect();
+            indices.sort_unstable_by_key(|index| (start(index), Reverse(size(index))));
+            indices
+        });
+
+        let started = &by_address[..by_address.partition_point(|index| start(index) <= address)];
+        let last_start = start(started.last()?);
+        let aliases = &started[started.partition_point(|index| start(index) < last_start)..];
+        let distance = address.checked_sub(last_start)?;
+        let found = (aliases.iter())
+            .filter(|index| symbol(index).is_some_and(|it| !it.is_undefined(self.endian)))
+            .find(|index| size(index) == 0 || distance < size(index))?;
+
+        let name = self.strings.get(symbol(found)?.st_name(self.endian) as usize..)?;
+        let name = CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
+        let name = name[..name.floor_char_boundary(elf::LONGEST_NAME)].to_owned();
+        (!name.is_empty()).then(|| Symbol { start: last_start, name, has_size: size(found) != 0 })
+    }
 }

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::context::Context;
 use super::file::ParsedFile;
 use super::perf_map::{self, PerfMap};
-use super::{JIT, Named, NamedFrame, Options, guard, stand_in, table};
+use super::{JIT, Named, NamedFrame, Options, guard, stand_in};
 use crate::binaries::{Code, CodeFile, CodeId, elf, open_regular};
 use crate::profile::{Binary, FrameKind};
 
@@ -28,7 +28,7 @@ impl UserSymbols {
     pub fn new(options: Options, hurry: Arc<AtomicBool>) -> Self {
         Self {
             answers: Cache::new(usize::MAX, ANSWER_BYTES),
-            parsed: Cache::new(table::most_open(), options.debug_memory_bytes),
+            parsed: Cache::new(ParsedFile::MOST_KEPT, options.debug_memory_bytes),
             perf_maps: Cache::new(usize::MAX, 2 * perf_map::LARGEST_BYTES),
             context: Context::new(options, hurry),
         }
