@@ -8,7 +8,7 @@ use profiler_common::cache::CHUNK_BYTES;
 
 use crate::binaries::Layout;
 use crate::binaries::frames::FrameIndex;
-use crate::binaries::gopclntab::{Table, TableLocation};
+use crate::binaries::gopclntab::{GoTable, TableLocation};
 use crate::bpf::{self, records};
 use crate::input;
 use crate::output::{Format, diff};
@@ -20,7 +20,7 @@ use crate::unwind::rules::{Elf, Landmarks, RuleMaker};
 /// `data` is a bare table, or an ELF file that holds one.
 pub fn gopclntab(data: &[u8]) {
     let in_file = || TableLocation::find(data)?.table(data);
-    let Some(table) = Table::parse(data, 0x40_1000).or_else(in_file) else { return };
+    let Some(table) = GoTable::parse(data, 0x40_1000).or_else(in_file) else { return };
     for function in table.functions_in(0..u64::MAX).take(64) {
         black_box((function.is_top_frame(), function.frame_sizes().count()));
         black_box(table.function_at(function.addresses.start));

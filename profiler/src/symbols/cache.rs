@@ -5,14 +5,14 @@ use lru::LruCache;
 use crate::binaries::CodeId;
 
 /// Values are taken out for use, and put back with their new size.
-pub struct Cache<T> {
+pub struct BoundedCache<T> {
     entries: LruCache<CodeId, (usize, T)>,
     bytes: usize,
     most_entries: usize,
     most_bytes: usize,
 }
 
-impl<T> Cache<T> {
+impl<T> BoundedCache<T> {
     pub fn new(most_entries: usize, most_bytes: usize) -> Self {
         Self { entries: LruCache::unbounded(), bytes: 0, most_entries, most_bytes }
     }
@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_go_first() {
-        let mut cache = Cache::new(3, 100);
+        let mut cache = BoundedCache::new(3, 100);
         for id in [0, 1, 2, 0, 3] {
             cache.put(CodeId(id), 10, id);
         }
@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn shrinking_makes_room() {
-        let mut cache = Cache::new(3, 100);
+        let mut cache = BoundedCache::new(3, 100);
         (0..2).for_each(|id| cache.put(CodeId(id), 50, id));
         cache.shrink_each(|_| 10);
         cache.put(CodeId(2), 90, 2);

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::Options;
 use super::dwarf::{self, Budget};
 use super::guard::{Deadline, contain_panic};
-use super::search::Search;
+use super::search::DebugFileSearch;
 use crate::binaries::CodeFile;
 use crate::text::printable_path;
 
@@ -19,13 +19,13 @@ const MOST_WARNINGS: usize = 100;
 pub struct Context {
     pub options: Options,
     pub hurry: Arc<AtomicBool>,
-    pub search: Search,
+    pub search: DebugFileSearch,
     warned_of: HashSet<PathBuf>,
 }
 
 impl Context {
     pub fn new(options: Options, hurry: Arc<AtomicBool>) -> Self {
-        let search = Search::new(&options.debug_dirs, hurry.clone());
+        let search = DebugFileSearch::new(&options.debug_dirs, hurry.clone());
         Self { options, hurry, search, warned_of: HashSet::default() }
     }
 
@@ -45,7 +45,7 @@ impl Context {
         &mut self,
         file: &CodeFile,
         held_bytes: usize,
-        read: impl FnOnce(&Search, &Budget<'_>) -> Result<T, dwarf::Error>,
+        read: impl FnOnce(&DebugFileSearch, &Budget<'_>) -> Result<T, dwarf::Error>,
     ) -> Option<T> {
         let bytes = self.options.debug_memory_bytes.saturating_sub(held_bytes);
         let budget = Budget::new(Deadline::start(&self.hurry), bytes);

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::NamedTempFile;
 
-use super::opened::Opened;
+use super::mapped_elf::MappedElf;
 use crate::binaries::elf;
 use crate::terminal;
 use crate::text::printable_path;
@@ -22,7 +22,7 @@ const DEFAULT_SILENCE_SECONDS: u64 = 10;
 const DEFAULT_TOTAL_SECONDS: u64 = 120;
 const DEFAULT_MOST_BYTES: u64 = 4 << 30;
 /// How long a server that failed, or a file that no server had, is not asked for.
-const REST: Duration = Duration::from_secs(600);
+const RETRY_DELAY: Duration = Duration::from_secs(600);
 const HURRY_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Debuginfod {
@@ -35,26 +35,26 @@ pub struct Debuginfod {
 
 struct Server {
     url: String,
-    failed: Option<Instant>,
+    failed_at: Option<Instant>,
 }
 
 impl Server {
-    fn resting_until(&self) -> Option<Instant> {
-        self.failed.filter(|at| at.elapsed() < REST).map(|at| at + REST)
+    fn retry_at(&self) -> Option<Instant> {
+        self.failed_at.filter(|at| at.elapsed() < RETRY_DELAY).map(|at| at + RETRY_DELAY)
     }
 }
 
-enum Failure {
-    NotThere,
-    Hurried,
+enum DownloadError {
+    NotFound,
+    Cancelled,
     /// Of this file alone.
-    Unusable(&'static str),
-    Broken(String),
+    BadFile(&'static str),
+    ServerFailed(String),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for DownloadError {
     fn from(error: io::Error) -> Self {
-        Self::Broken(error.to_string())
+        Self::ServerFailed(error.to_string())
     }
 }
 
@@ -63,7 +63,7 @@ impl Debuginfod {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;
         let servers: Vec<_> = (urls.split_whitespace())
             .filter(|word| !word.starts_with("ima:"))
-            .map(|url| Server { url: url.trim_end_matches('/').to_owned(), failed: None })
+            .map(|url| Server { url: url.trim_end_matches('/').to_owned(), failed_at: None })
             .collect();
         let seconds = |name, default| Some(Duration::from_secs(number(name, default).min(1 << 30)));
         let silence = seconds("DEBUGINFOD_TIMEOUT", DEFAULT_SILENCE_SECONDS);
@@ -81,11 +81,11 @@ impl Debuginfod {
         })
     }
 
-    pub fn servers_resting_until(&self) -> impl Iterator<Item = Instant> {
-        self.servers.iter().filter_map(Server::resting_until)
+    pub fn retry_times(&self) -> impl Iterator<Item = Instant> {
+        self.servers.iter().filter_map(Server::retry_at)
     }
 
-    pub fn fetch(&mut self, build_id: &[u8], binary: &Path) -> Option<Opened> {
+    pub fn fetch(&mut self, build_id: &[u8], binary: &Path) -> Option<MappedElf> {
         let id = elf::hex(build_id);
         let cached = self.cache.join(&id).join("debuginfo");
         if let Some(found) = File::open(&cached).ok().and_then(|file| verified(file, build_id)) {
@@ -97,7 +97,7 @@ impl Debuginfod {
         let mut all_lack_it = true;
         for index in 0..self.servers.len() {
             let server = &self.servers[index];
-            if self.hurry.load(Relaxed) || server.resting_until().is_some() {
+            if self.hurry.load(Relaxed) || server.retry_at().is_some() {
                 all_lack_it = false;
                 continue;
             }
@@ -105,14 +105,14 @@ impl Debuginfod {
             let (host, binary_name) = (without_credentials(&server.url), printable_path(binary));
             match self.download(url, build_id, binary, &cached) {
                 Ok(found) => return Some(found),
-                Err(Failure::NotThere) => continue,
-                Err(Failure::Hurried) => {}
-                Err(Failure::Unusable(why)) => {
+                Err(DownloadError::NotFound) => continue,
+                Err(DownloadError::Cancelled) => {}
+                Err(DownloadError::BadFile(why)) => {
                     log::warn!("the debug info for {binary_name} from {host} {why}");
                 }
-                Err(Failure::Broken(why)) => {
+                Err(DownloadError::ServerFailed(why)) => {
                     log::warn!("no debug info from {host} for now: {why}. Check DEBUGINFOD_URLS");
-                    self.servers[index].failed = Some(Instant::now());
+                    self.servers[index].failed_at = Some(Instant::now());
                 }
             }
             all_lack_it = false;
@@ -130,7 +130,7 @@ impl Debuginfod {
         build_id: &[u8],
         binary: &Path,
         cached: &Path,
-    ) -> Result<Opened, Failure> {
+    ) -> Result<MappedElf, DownloadError> {
         let temporary = temporary_beside(cached).or_else(|_| NamedTempFile::new())?;
         let bar = terminal::show_progress(progress_bar(binary));
         let (sender, receiver) = mpsc::channel();
@@ -144,13 +144,13 @@ impl Debuginfod {
             match receiver.recv_timeout(HURRY_CHECK_INTERVAL) {
                 Ok(outcome) => break outcome,
                 Err(mpsc::RecvTimeoutError::Timeout) if !self.hurry.load(Relaxed) => bar.tick(),
-                Err(_) => break Err(Failure::Hurried),
+                Err(_) => break Err(DownloadError::Cancelled),
             }
         };
         bar.finish_and_clear();
         outcome?;
         let found = verified(temporary.reopen()?, build_id);
-        let found = found.ok_or(Failure::Unusable("is for another build"))?;
+        let found = found.ok_or(DownloadError::BadFile("is for another build"))?;
         // Without a cache, the open file still serves this run.
         let _ = temporary.persist(cached);
         Ok(found)
@@ -163,14 +163,16 @@ fn transfer(
     mut file: File,
     most_bytes: u64,
     bar: &ProgressBar,
-) -> Result<(), Failure> {
-    let too_large = Failure::Unusable("is larger than DEBUGINFOD_MAXSIZE allows");
+) -> Result<(), DownloadError> {
+    let too_large = DownloadError::BadFile("is larger than DEBUGINFOD_MAXSIZE allows");
     let body = match agent.get(url).call() {
         Ok(response) => response.into_body(),
-        Err(ureq::Error::StatusCode(404)) => return Err(Failure::NotThere),
+        Err(ureq::Error::StatusCode(404)) => return Err(DownloadError::NotFound),
         // Its text would repeat the address, which may hold a password.
-        Err(ureq::Error::BadUri(_)) => return Err(Failure::Broken("not an HTTP address".into())),
-        Err(error) => return Err(Failure::Broken(error.to_string())),
+        Err(ureq::Error::BadUri(_)) => {
+            return Err(DownloadError::ServerFailed("not an HTTP address".into()));
+        }
+        Err(error) => return Err(DownloadError::ServerFailed(error.to_string())),
     };
     match body.content_length() {
         Some(length) if length > most_bytes => return Err(too_large),
@@ -188,15 +190,15 @@ fn progress_bar(binary: &Path) -> ProgressBar {
     bar.with_message(printable_path(binary.file_name().unwrap_or_default()))
 }
 
-fn verified(file: File, build_id: &[u8]) -> Option<Opened> {
-    Opened::new(&file).filter(|found| elf::build_id(&found.bytes) == Some(build_id))
+fn verified(file: File, build_id: &[u8]) -> Option<MappedElf> {
+    MappedElf::new(&file).filter(|found| elf::build_id(&found.bytes) == Some(build_id))
 }
 
 fn is_recent_miss(cached: &Path) -> bool {
     let empty = fs::metadata(cached).ok().filter(|metadata| metadata.len() == 0);
     empty
         .and_then(|metadata| metadata.modified().ok()?.elapsed().ok())
-        .is_some_and(|age| age < REST)
+        .is_some_and(|age| age < RETRY_DELAY)
 }
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {

@@ -7,7 +7,7 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use crate::binaries::elf::LONGEST_NAME;
 
 /// What compilers append to the copies and pieces that they make of a function.
-const CLONE_MARKS: [&str; 13] = [
+const CLONE_SUFFIXES: [&str; 13] = [
     "cold",
     "warm",
     "part",
@@ -42,7 +42,7 @@ fn without_suffixes(symbol: &str) -> &str {
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
     let (mut bare, mut rest) = (symbol, symbol);
     while let Some((head, part)) = rest.rsplit_once('.').filter(|(head, _)| !head.is_empty()) {
-        if CLONE_MARKS.contains(&part) {
+        if CLONE_SUFFIXES.contains(&part) {
             bare = head;
         } else if !is_number(part) {
             break;
@@ -59,7 +59,7 @@ fn rust(symbol: &str) -> Option<String> {
         return None;
     }
     let demangled = rustc_demangle::try_demangle(symbol).ok()?;
-    Bounded::collect(|out| write!(out, "{demangled:#}"))
+    BoundedString::collect(|out| write!(out, "{demangled:#}"))
 }
 
 fn cpp(symbol: &str) -> Option<String> {
@@ -67,13 +67,13 @@ fn cpp(symbol: &str) -> Option<String> {
         return None;
     }
     let parsing = ParseOptions::default().recursion_limit(RECURSION_LIMIT);
-    let (parsed, _clone_mark) = Symbol::with_tail_and_options(symbol, &parsing).ok()?;
+    let (parsed, _clone_suffix) = Symbol::with_tail_and_options(symbol, &parsing).ok()?;
     let options = DemangleOptions::new()
         .no_params()
         .no_return_type()
         .hide_expression_literal_types()
         .recursion_limit(RECURSION_LIMIT);
-    let mut name = Bounded::collect(|out| parsed.structured_demangle(out, &options))?;
+    let mut name = BoundedString::collect(|out| parsed.structured_demangle(out, &options))?;
     // A method's qualifiers go with its parameters.
     for qualifier in [" &&", " &", " volatile", " const"] {
         name.truncate(name.strip_suffix(qualifier).unwrap_or(&name).len());
@@ -82,12 +82,12 @@ fn cpp(symbol: &str) -> Option<String> {
 }
 
 /// Back-references let a short symbol stand for gigabytes of text.
-struct Bounded {
+struct BoundedString {
     text: String,
     is_full: bool,
 }
 
-impl Bounded {
+impl BoundedString {
     fn collect(write: impl FnOnce(&mut Self) -> fmt::Result) -> Option<String> {
         let mut out = Self { text: String::new(), is_full: false };
         let written = write(&mut out).is_ok();
@@ -96,7 +96,7 @@ impl Bounded {
     }
 }
 
-impl Write for Bounded {
+impl Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         if !self.is_full {
             self.is_full = self.text.len() + text.len() > LONGEST_NAME;

@@ -12,14 +12,14 @@ use super::demangle::demangle;
 use super::dwarf::{self, DebugInfo};
 use super::exports::Exports;
 use super::guard::Deadline;
-use super::opened::Opened;
+use super::mapped_elf::MappedElf;
 use super::plt::{Plt, Target};
-use super::search::Place;
+use super::search::SearchPath;
 use super::table::{Symbol, SymbolReader, SymbolTable};
 use super::{NamedFrame, Options, VDSO, vdso};
 use crate::binaries::CodeFile;
 use crate::binaries::elf::{self, Elf};
-use crate::binaries::gopclntab::{SourceFrame, TableLocation};
+use crate::binaries::gopclntab::{GoFrame, TableLocation};
 use crate::profile::FrameKind;
 
 #[derive(Default)]
@@ -40,15 +40,15 @@ impl ParsedFile {
         let Some(elf) = elf::parse(file.bytes()) else { return Self::default() };
         let (has_dwarf, has_table) =
             (elf::has_dwarf(&elf), elf::section(&elf, ".symtab").is_some());
-        let own = (has_dwarf || has_table).then(|| Opened::code(file)).flatten();
+        let own = (has_dwarf || has_table).then(|| MappedElf::code(file)).flatten();
         let may_download = !has_table || context.wants_dwarf();
         let (separate, place) =
             if has_dwarf { None } else { context.search.debug_file(file, &elf, may_download) }
                 .unzip();
         let lacks_download = !has_dwarf && may_download && separate.is_none();
         let table = (separate.iter().chain(&own).find_map(SymbolTable::new))
-            .or_else(|| SymbolTable::new(&Opened::mini_debug_info(&elf)?));
-        let debug_info = (separate.or(own).filter(Opened::has_dwarf))
+            .or_else(|| SymbolTable::new(&MappedElf::mini_debug_info(&elf)?));
+        let debug_info = (separate.or(own).filter(MappedElf::has_dwarf))
             .filter(|_| (context.wants_dwarf() || table.is_none()) && !context.hurry.load(Relaxed))
             .and_then(|debug| open_debug_info(file, debug, place.flatten(), context));
         Self {
@@ -56,7 +56,7 @@ impl ParsedFile {
             exports: Exports::new(&elf),
             table,
             debug_info,
-            retry_at: context.search.server_returns_at().filter(|_| lacks_download),
+            retry_at: context.search.next_retry_at().filter(|_| lacks_download),
         }
     }
 
@@ -73,7 +73,7 @@ impl ParsedFile {
         let in_go = |address| go.as_ref().and_then(|go| Some((go, go.function_at(address)?)));
         let needs_dwarf = |address: &u64| !stubs.contains_key(address) && in_go(*address).is_none();
         let others: Vec<_> = addresses.iter().copied().filter(needs_dwarf).collect();
-        let mut described = self.describe(file, &others, context).unwrap_or_default();
+        let mut source_frames = self.frames_from_dwarf(file, &others, context).unwrap_or_default();
 
         let strings = elf::section(&elf, ".dynstr").unwrap_or_default();
         let table = self.table.as_ref().and_then(SymbolTable::reader);
@@ -99,11 +99,11 @@ impl ParsedFile {
         };
         let deadline = Deadline::start(&context.hurry);
         let frames_at = |&address: &u64| {
-            let described = match in_go(address) {
-                Some((go, function)) => describe_go(go.frames_at(&function, address)),
-                None => described.remove(&address).unwrap_or_default(),
+            let source_frames = match in_go(address) {
+                Some((go, function)) => from_go_frames(go.frames_at(&function, address)),
+                None => source_frames.remove(&address).unwrap_or_default(),
             };
-            combine(described, || name_at(address), &context.options)
+            combine(source_frames, || name_at(address), &context.options)
         };
         let frames =
             addresses.iter().take_while(|_| !deadline.has_passed()).map(frames_at).collect();
@@ -118,20 +118,20 @@ impl ParsedFile {
     }
 
     /// Debug info that fails is dropped.
-    fn describe(
+    fn frames_from_dwarf(
         &mut self,
         file: &CodeFile,
         addresses: &[u64],
         context: &mut Context,
-    ) -> Option<HashMap<u64, Vec<dwarf::Frame>>> {
+    ) -> Option<HashMap<u64, Vec<dwarf::SourceFrame>>> {
         let mut debug_info = self.debug_info.take()?;
-        let described =
+        let source_frames =
             context.within_limits(file, debug_info.memory_bytes(), |search, budget| {
                 let open_split = |path: &Path| Some(search.split_unit(file, path)?.bytes);
                 debug_info.look_up(addresses, &open_split, budget)
             })?;
         self.debug_info = Some(debug_info);
-        Some(described)
+        Some(source_frames)
     }
 
     fn symbol_at(
@@ -156,11 +156,11 @@ impl ParsedFile {
 
 fn open_debug_info(
     file: &CodeFile,
-    debug: Opened,
-    place: Option<Place>,
+    debug: MappedElf,
+    place: Option<SearchPath>,
     context: &mut Context,
 ) -> Option<DebugInfo> {
-    let files = dwarf::Files {
+    let files = dwarf::DebugFiles {
         supplement: context.search.supplement(file, &debug, place.as_ref()).map(|f| f.bytes),
         package: context.search.package(file).map(|found| found.bytes),
         main: debug.bytes,
@@ -169,11 +169,11 @@ fn open_debug_info(
     context.within_limits(file, 0, |_, budget| DebugInfo::new(&files, with_lines, budget))
 }
 
-fn describe_go(frames: Vec<SourceFrame<'_>>) -> Vec<dwarf::Frame> {
+fn from_go_frames(frames: Vec<GoFrame<'_>>) -> Vec<dwarf::SourceFrame> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     (frames.into_iter())
-        .map(|frame| dwarf::Frame {
-            name: dwarf::Name { text: text(frame.name), is_qualified: true },
+        .map(|frame| dwarf::SourceFrame {
+            name: dwarf::FunctionName { text: text(frame.name), is_qualified: true },
             source_file: text(frame.file),
             line: frame.line,
         })
@@ -183,25 +183,25 @@ fn describe_go(frames: Vec<SourceFrame<'_>>) -> Vec<dwarf::Frame> {
 /// The function's name is the symbol's, unless DWARF has a mangled one: that tells apart functions
 /// that were merged. DWARF's plain names lack namespaces, and glibc's are internal aliases.
 fn combine(
-    described: Vec<dwarf::Frame>,
+    source_frames: Vec<dwarf::SourceFrame>,
     symbol: impl FnOnce() -> Option<String>,
     options: &Options,
 ) -> Vec<NamedFrame> {
-    let named = |frame: dwarf::Frame, kind| NamedFrame {
+    let named = |frame: dwarf::SourceFrame, kind| NamedFrame {
         name: frame.name.text,
         kind,
         source_file: if options.lines { frame.source_file } else { String::new() },
         line: if options.lines { frame.line } else { 0 },
     };
-    let mut described = described.into_iter();
-    let mut function = described.next().unwrap_or_default();
+    let mut source_frames = source_frames.into_iter();
+    let mut function = source_frames.next().unwrap_or_default();
     if !function.name.is_qualified {
         function.name.text = symbol().unwrap_or(function.name.text);
     }
     if function.name.text.is_empty() {
         return Vec::new();
     }
-    let inlined = described.filter(|frame| options.inlined && !frame.name.text.is_empty());
+    let inlined = source_frames.filter(|frame| options.inlined && !frame.name.text.is_empty());
     let inlined = inlined.map(|frame| named(frame, FrameKind::Inlined));
     let mut frames = Vec::from_iter([named(function, FrameKind::User)].into_iter().chain(inlined));
     frames.shrink_to_fit();

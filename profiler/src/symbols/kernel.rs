@@ -21,11 +21,11 @@ pub type Describe = Box<dyn FnMut(u64) -> Option<String> + Send>;
 pub struct KernelSymbols {
     describe: Describe,
     /// By first address.
-    known: BTreeMap<u64, Symbol>,
+    known: BTreeMap<u64, KernelSymbol>,
     is_hidden: Option<bool>,
 }
 
-struct Symbol {
+struct KernelSymbol {
     end: u64,
     named: Arc<Named>,
 }
@@ -72,7 +72,7 @@ impl KernelSymbols {
     }
 }
 
-fn parse(text: &str, address: u64) -> Option<(u64, Symbol)> {
+fn parse(text: &str, address: u64) -> Option<(u64, KernelSymbol)> {
     let (place, module) = text.split_once(' ').unwrap_or((text, ""));
     let (name, extent) = place.rsplit_once("+0x")?;
     let (offset, size) = extent.split_once("/0x")?;
@@ -89,7 +89,7 @@ fn parse(text: &str, address: u64) -> Option<(u64, Symbol)> {
         module => module,
     };
     let named = Named::single(&stand_in(owner), 0, demangle(name), FrameKind::Kernel);
-    Some((start, Symbol { end, named }))
+    Some((start, KernelSymbol { end, named }))
 }
 
 /// Where the machine keeps the kernel's symbols from us, we do not get them another way.

@@ -1,7 +1,6 @@
 //! Names frames. `docs/symbols.md` says where names come from, and what they may cost.
 
 mod advice;
-mod answers;
 mod cache;
 mod context;
 mod debuginfod;
@@ -11,7 +10,8 @@ mod exports;
 mod file;
 mod guard;
 mod kernel;
-mod opened;
+mod mapped_elf;
+mod name_cache;
 pub mod perf_map;
 mod plt;
 mod ranges;

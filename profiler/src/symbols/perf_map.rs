@@ -18,7 +18,7 @@ const TAIL_BYTES: usize = 256;
 #[derive(Default)]
 pub struct PerfMap {
     /// By start address. They never overlap: a later line takes its addresses from earlier ones.
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, JitSymbol>,
     bytes: usize,
     lines: u64,
     read_to: u64,
@@ -29,13 +29,13 @@ pub struct PerfMap {
 }
 
 #[derive(Clone)]
-struct Entry {
+struct JitSymbol {
     end: u64,
     name: Rc<str>,
     line: u64,
 }
 
-impl Entry {
+impl JitSymbol {
     fn memory_bytes(&self) -> usize {
         ENTRY_OVERHEAD_BYTES + self.name.len()
     }
@@ -81,7 +81,7 @@ impl PerfMap {
             self.lines += 1;
             self.clear_range(start, end);
             let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).into();
-            self.insert(start, Entry { end, name, line: self.lines });
+            self.insert(start, JitSymbol { end, name, line: self.lines });
             if self.bytes > LARGEST_BYTES {
                 self.drop_older_half();
             }
@@ -97,7 +97,7 @@ impl PerfMap {
         size_of::<Self>() + self.tail.len() + self.bytes
     }
 
-    fn insert(&mut self, start: u64, entry: Entry) {
+    fn insert(&mut self, start: u64, entry: JitSymbol) {
         self.bytes += entry.memory_bytes();
         self.entries.insert(start, entry);
     }
@@ -112,7 +112,7 @@ impl PerfMap {
                 self.insert(end, old.clone());
             }
             if old_start < start {
-                self.insert(old_start, Entry { end: start, ..old });
+                self.insert(old_start, JitSymbol { end: start, ..old });
             }
         }
     }
@@ -122,7 +122,7 @@ impl PerfMap {
         let middle = lines.len() / 2;
         let median = *lines.select_nth_unstable(middle).1;
         self.entries.retain(|_, entry| entry.line > median);
-        self.bytes = self.entries.values().map(Entry::memory_bytes).sum();
+        self.bytes = self.entries.values().map(JitSymbol::memory_bytes).sum();
     }
 }
 

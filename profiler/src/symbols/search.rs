@@ -13,7 +13,7 @@ use std::time::Instant;
 use object::Object;
 
 use super::debuginfod::Debuginfod;
-use super::opened::Opened;
+use super::mapped_elf::MappedElf;
 use crate::binaries::elf::{self, Elf};
 use crate::binaries::{CodeFile, Root};
 use crate::text::printable_path;
@@ -22,19 +22,19 @@ const SYSTEM_DIR: &str = "/usr/lib/debug";
 const LARGEST_CHECKSUMMED_BYTES: usize = 2 << 30;
 const CHECKSUM_STEP_BYTES: usize = 4 << 20;
 
-pub struct Search {
+pub struct DebugFileSearch {
     host: Option<Root>,
     user_dirs: Vec<PathBuf>,
     debuginfod: Option<Debuginfod>,
 }
 
 #[derive(Clone)]
-pub enum Place {
+pub enum SearchPath {
     InProcess(PathBuf),
     OnHost(PathBuf),
 }
 
-impl Search {
+impl DebugFileSearch {
     /// `user_dirs` are absolute.
     pub fn new(user_dirs: &[PathBuf], hurry: Arc<AtomicBool>) -> Self {
         Self {
@@ -50,18 +50,18 @@ impl Search {
         code: &CodeFile,
         elf: &Elf<'_>,
         may_download: bool,
-    ) -> Option<(Opened, Option<Place>)> {
+    ) -> Option<(MappedElf, Option<SearchPath>)> {
         let build_id = elf::build_id(code.bytes());
         let link = elf.gnu_debuglink().ok().flatten();
         let mut places = build_id.map(|id| self.by_build_id(id)).unwrap_or_default();
         if let Some(name) = link.and_then(|(name, _)| path(name).file_name()) {
             places.extend(self.by_name(code, name));
         }
-        let belongs = |found: &Opened| match (build_id, elf::build_id(&found.bytes)) {
+        let belongs = |found: &MappedElf| match (build_id, elf::build_id(&found.bytes)) {
             (Some(wanted), Some(id)) => id == wanted,
             _ => link.is_some_and(|(_, wanted)| checksum(found) == Some(wanted)),
         };
-        let has_names = |found: &Opened| {
+        let has_names = |found: &MappedElf| {
             let elf = elf::parse(&found.bytes);
             elf.is_some_and(|elf| elf::has_dwarf(&elf) || elf::section(&elf, ".symtab").is_some())
         };
@@ -76,22 +76,22 @@ impl Search {
     pub fn supplement(
         &mut self,
         code: &CodeFile,
-        debug: &Opened,
-        place: Option<&Place>,
-    ) -> Option<Opened> {
+        debug: &MappedElf,
+        place: Option<&SearchPath>,
+    ) -> Option<MappedElf> {
         let (link, id) = elf::supplement_link(&elf::parse(&debug.bytes)?)?;
         let (link, id) =
             (path(link), Some(id).filter(|id| elf::BUILD_ID_BYTES.contains(&id.len()))?);
         let beside = match place {
-            Some(Place::InProcess(debug_path)) => debug_path.as_path(),
+            Some(SearchPath::InProcess(debug_path)) => debug_path.as_path(),
             _ => code.path(),
         };
-        let mut places = vec![Place::InProcess(beside.with_file_name("").join(link))];
+        let mut places = vec![SearchPath::InProcess(beside.with_file_name("").join(link))];
         places.extend(self.by_build_id(id));
         let name = link.file_name()?;
         let in_dwz_dir = link.iter().skip_while(|part| *part != ".dwz").collect::<PathBuf>();
         places.extend(self.in_user_dirs(&in_dwz_dir).chain(self.in_user_dirs(name.as_ref())));
-        let belongs = |found: &Opened| {
+        let belongs = |found: &MappedElf| {
             let checksum = elf::parse(&found.bytes).and_then(|elf| elf::debug_sup(&elf));
             elf::build_id(&found.bytes) == Some(id) || checksum.is_some_and(|(_, sum)| sum == id)
         };
@@ -100,27 +100,27 @@ impl Search {
     }
 
     /// The `.dwp` file. Its units carry ids, so one of another build matches nothing.
-    pub fn package(&self, code: &CodeFile) -> Option<Opened> {
+    pub fn package(&self, code: &CodeFile) -> Option<MappedElf> {
         let mut name = code.path().file_name()?.to_owned();
         name.push(".dwp");
         self.first(code, self.by_name(code, &name), |_| true).map(|(found, _)| found)
     }
 
     /// The `.dwo` file that was written to `path`.
-    pub fn split_unit(&self, code: &CodeFile, path: &Path) -> Option<Opened> {
-        let mut places = vec![Place::InProcess(path.to_owned())];
+    pub fn split_unit(&self, code: &CodeFile, path: &Path) -> Option<MappedElf> {
+        let mut places = vec![SearchPath::InProcess(path.to_owned())];
         places.extend(self.by_name(code, path.file_name()?));
         self.first(code, places, |_| true).map(|(found, _)| found)
     }
 
-    fn by_build_id(&self, id: &[u8]) -> Vec<Place> {
+    fn by_build_id(&self, id: &[u8]) -> Vec<SearchPath> {
         let (first, rest) = id.split_at(1);
         let path = PathBuf::from(format!(".build-id/{}/{}.debug", elf::hex(first), elf::hex(rest)));
-        let system = Place::InProcess(Path::new(SYSTEM_DIR).join(&path));
+        let system = SearchPath::InProcess(Path::new(SYSTEM_DIR).join(&path));
         self.in_user_dirs(&path).chain([system]).collect()
     }
 
-    fn by_name(&self, code: &CodeFile, name: &OsStr) -> Vec<Place> {
+    fn by_name(&self, code: &CodeFile, name: &OsStr) -> Vec<SearchPath> {
         let beside = code.path().with_file_name(name);
         let in_process = [
             Path::new(SYSTEM_DIR).join(plain_parts(&beside)),
@@ -128,26 +128,26 @@ impl Search {
             beside.clone(),
         ];
         let on_host = self.in_user_dirs(name.as_ref()).chain(self.in_user_dirs(&beside));
-        on_host.chain(in_process.map(Place::InProcess)).collect()
+        on_host.chain(in_process.map(SearchPath::InProcess)).collect()
     }
 
-    fn in_user_dirs(&self, path: &Path) -> impl Iterator<Item = Place> {
+    fn in_user_dirs(&self, path: &Path) -> impl Iterator<Item = SearchPath> {
         let below = plain_parts(path);
-        self.user_dirs.iter().map(move |dir| Place::OnHost(dir.join(&below)))
+        self.user_dirs.iter().map(move |dir| SearchPath::OnHost(dir.join(&below)))
     }
 
     fn first(
         &self,
         code: &CodeFile,
-        places: Vec<Place>,
-        belongs: impl Fn(&Opened) -> bool,
-    ) -> Option<(Opened, Place)> {
+        places: Vec<SearchPath>,
+        belongs: impl Fn(&MappedElf) -> bool,
+    ) -> Option<(MappedElf, SearchPath)> {
         places.into_iter().find_map(|place| {
             let (root, path) = match &place {
-                Place::InProcess(path) => (code.root()?, path),
-                Place::OnHost(path) => (self.host.as_ref()?, path),
+                SearchPath::InProcess(path) => (code.root()?, path),
+                SearchPath::OnHost(path) => (self.host.as_ref()?, path),
             };
-            let found = Opened::new(&root.open_file(path).ok()?)?;
+            let found = MappedElf::new(&root.open_file(path).ok()?)?;
             let (is_right, binary) = (belongs(&found), printable_path(code.path()));
             let verdict = if is_right { "has" } else { "does not have" };
             log::debug!("{} {verdict} debug info for {binary}", printable_path(path));
@@ -156,11 +156,11 @@ impl Search {
     }
 
     /// When the first of the servers that failed can be asked again.
-    pub fn server_returns_at(&self) -> Option<Instant> {
-        self.debuginfod.as_ref()?.servers_resting_until().min()
+    pub fn next_retry_at(&self) -> Option<Instant> {
+        self.debuginfod.as_ref()?.retry_times().min()
     }
 
-    fn download(&mut self, build_id: &[u8], code: &CodeFile) -> Option<Opened> {
+    fn download(&mut self, build_id: &[u8], code: &CodeFile) -> Option<MappedElf> {
         self.debuginfod.as_mut()?.fetch(build_id, code.path())
     }
 }
@@ -173,7 +173,7 @@ fn plain_parts(path: &Path) -> PathBuf {
     path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
-fn checksum(file: &Opened) -> Option<u32> {
+fn checksum(file: &MappedElf) -> Option<u32> {
     if file.bytes.len() > LARGEST_CHECKSUMMED_BYTES {
         return None;
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use object::read::elf::Sym;
 use object::{Endianness, elf as abi};
 
-use super::opened::Opened;
+use super::mapped_elf::MappedElf;
 use crate::binaries::Mapped;
 use crate::binaries::elf::{self, Elf};
 
@@ -45,7 +45,7 @@ pub struct Symbol {
 }
 
 impl SymbolTable {
-    pub fn new(file: &Opened) -> Option<Self> {
+    pub fn new(file: &MappedElf) -> Option<Self> {
         let elf = &elf::parse(&file.bytes)?;
         let bytes = elf::section(elf, ".symtab")?.len() + elf::section(elf, ".strtab")?.len();
         (bytes <= LARGEST_TABLE_BYTES).then(|| Self {

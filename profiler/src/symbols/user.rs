@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use super::answers::Answers;
-use super::cache::Cache;
+use super::cache::BoundedCache;
 use super::context::Context;
 use super::file::ParsedFile;
+use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, guard, stand_in};
 use crate::binaries::{Code, CodeFile, CodeId, elf, open_regular};
@@ -19,17 +19,17 @@ const ANSWER_BYTES: usize = 16 << 20;
 
 pub struct UserSymbols {
     context: Context,
-    answers: Cache<Answers>,
-    parsed: Cache<ParsedFile>,
-    perf_maps: Cache<PerfMap>,
+    answers: BoundedCache<NameCache>,
+    parsed: BoundedCache<ParsedFile>,
+    perf_maps: BoundedCache<PerfMap>,
 }
 
 impl UserSymbols {
     pub fn new(options: Options, hurry: Arc<AtomicBool>) -> Self {
         Self {
-            answers: Cache::new(usize::MAX, ANSWER_BYTES),
-            parsed: Cache::new(ParsedFile::MOST_KEPT, options.debug_memory_bytes),
-            perf_maps: Cache::new(usize::MAX, 2 * perf_map::LARGEST_BYTES),
+            answers: BoundedCache::new(usize::MAX, ANSWER_BYTES),
+            parsed: BoundedCache::new(ParsedFile::MOST_KEPT, options.debug_memory_bytes),
+            perf_maps: BoundedCache::new(usize::MAX, 2 * perf_map::LARGEST_BYTES),
             context: Context::new(options, hurry),
         }
     }
@@ -73,7 +73,7 @@ impl UserSymbols {
         offsets: &[u64],
     ) -> Vec<Arc<Named>> {
         let answers = self.answers.take(id).filter(|answers| !is_due(answers.retry_at));
-        let mut answers = answers.unwrap_or_else(|| Answers::new(binary_of(file)));
+        let mut answers = answers.unwrap_or_else(|| NameCache::new(binary_of(file)));
         let mut new: Vec<_> = (offsets.iter())
             .filter(|&&offset| !answers.contains(offset))
             .map(|&offset| (file.address_of(offset).unwrap_or(offset), offset))

@@ -7,11 +7,12 @@ mod source;
 
 use std::ops::Range;
 
+use gimli::{EndianSlice, LittleEndian, Reader};
 use object::{Object, ObjectSection, ObjectSegment};
 
 use super::elf;
 use module::Pointers;
-pub use source::SourceFrame;
+pub use source::GoFrame;
 
 const HEADER_BYTES: usize = 72;
 const FLAG_TOP_FRAME: u8 = 1;
@@ -22,7 +23,7 @@ const HEADER_TEXT_FIELD: u64 = 3;
 const MODULE_TEXT_FIELD: u64 = 22;
 
 /// What differs between versions.
-struct Layout {
+struct VersionLayout {
     record_bytes: usize,
     call_bytes: usize,
     call_name_field: usize,
@@ -30,10 +31,14 @@ struct Layout {
     function_data_field: u64,
 }
 
-const GO_1_18: Layout =
-    Layout { record_bytes: 40, call_bytes: 20, call_name_field: 12, function_data_field: 38 };
-const GO_1_20: Layout =
-    Layout { record_bytes: 44, call_bytes: 16, call_name_field: 4, function_data_field: 40 };
+const GO_1_18: VersionLayout = VersionLayout {
+    record_bytes: 40,
+    call_bytes: 20,
+    call_name_field: 12,
+    function_data_field: 38,
+};
+const GO_1_20: VersionLayout =
+    VersionLayout { record_bytes: 44, call_bytes: 16, call_name_field: 4, function_data_field: 40 };
 
 /// Where a file's table lies. Finding it can take a scan, so callers keep this.
 #[derive(Clone, Debug)]
@@ -52,7 +57,7 @@ impl TableLocation {
             let (start, size) = section.file_range()?;
             Some((section.address(), start as usize..start.checked_add(size)? as usize))
         };
-        let layout_at = |bytes: Range<usize>| Some(Table::parse(file.get(bytes)?, 0)?.layout);
+        let layout_at = |bytes: Range<usize>| Some(GoTable::parse(file.get(bytes)?, 0)?.layout);
         let own_section = [".gopclntab", ".data.rel.ro.gopclntab"].into_iter().find_map(section);
         let (address, bytes) = own_section.or_else(|| {
             // An external linker folds a position-independent binary's table into .data.rel.ro.
@@ -80,16 +85,16 @@ impl TableLocation {
         Some(Self { bytes, text_start, function_data })
     }
 
-    pub fn table<'a>(&self, file: &'a [u8]) -> Option<Table<'a>> {
-        let table = Table::parse(file.get(self.bytes.clone())?, self.text_start)?;
+    pub fn table<'a>(&self, file: &'a [u8]) -> Option<GoTable<'a>> {
+        let table = GoTable::parse(file.get(self.bytes.clone())?, self.text_start)?;
         let function_data = self.function_data.and_then(|start| file.get(start..));
-        Some(Table { function_data: function_data.unwrap_or_default(), ..table })
+        Some(GoTable { function_data: function_data.unwrap_or_default(), ..table })
     }
 }
 
-pub struct Table<'a> {
+pub struct GoTable<'a> {
     text_start: u64,
-    layout: &'static Layout,
+    layout: &'static VersionLayout,
     names: &'a [u8],
     /// For each compilation unit in turn, the offsets in `files` of its files' names.
     unit_files: &'a [u8],
@@ -101,7 +106,7 @@ pub struct Table<'a> {
     function_data: &'a [u8],
 }
 
-pub struct Function<'a> {
+pub struct GoFunction<'a> {
     pub addresses: Range<u64>,
     pub name: &'a [u8],
     flags: u8,
@@ -109,17 +114,17 @@ pub struct Function<'a> {
     record: &'a [u8],
 }
 
-fn half_word(bytes: &[u8], offset: usize) -> Option<u32> {
+fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
     Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
-fn word(bytes: &[u8], offset: usize) -> Option<u64> {
+fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
-impl<'a> Table<'a> {
+impl<'a> GoTable<'a> {
     pub fn parse(bytes: &'a [u8], text_start: u64) -> Option<Self> {
-        let layout = match half_word(bytes, 0)? {
+        let layout = match u32_at(bytes, 0)? {
             0xffff_fff0 => &GO_1_18,
             0xffff_fff1 => &GO_1_20,
             _ => return None,
@@ -128,9 +133,9 @@ impl<'a> Table<'a> {
         if bytes.len() < HEADER_BYTES || bytes[4..8] != [0, 0, 1, 8] {
             return None;
         }
-        let part = |field| bytes.get(word(bytes, field)? as usize..);
+        let part = |field| bytes.get(u64_at(bytes, field)? as usize..);
         let records = part(64)?;
-        let index = records.as_chunks().0.get(..(word(bytes, 8)? as usize).checked_add(1)?)?;
+        let index = records.as_chunks().0.get(..(u64_at(bytes, 8)? as usize).checked_add(1)?)?;
         Some(Self {
             text_start,
             layout,
@@ -144,12 +149,12 @@ impl<'a> Table<'a> {
         })
     }
 
-    pub fn function_at(&self, address: u64) -> Option<Function<'a>> {
+    pub fn function_at(&self, address: u64) -> Option<GoFunction<'a>> {
         self.functions_in(address..address.checked_add(1)?).next()
     }
 
     /// The functions that overlap `addresses`, in order.
-    pub fn functions_in(&self, addresses: Range<u64>) -> impl Iterator<Item = Function<'a>> {
+    pub fn functions_in(&self, addresses: Range<u64>) -> impl Iterator<Item = GoFunction<'a>> {
         let after = self.index.partition_point(|entry| self.start_of(entry) <= addresses.start);
         (self.index[after.saturating_sub(1)..].windows(2))
             .take_while(move |pair| self.start_of(&pair[0]) < addresses.end)
@@ -160,13 +165,13 @@ impl<'a> Table<'a> {
         self.text_start.saturating_add(u64::from_le_bytes(*entry) & 0xffff_ffff)
     }
 
-    fn function(&self, entry: &[u8; 8], next: &[u8; 8]) -> Option<Function<'a>> {
-        let record = self.records.get(half_word(entry, 4)? as usize..)?;
-        Some(Function {
+    fn function(&self, entry: &[u8; 8], next: &[u8; 8]) -> Option<GoFunction<'a>> {
+        let record = self.records.get(u32_at(entry, 4)? as usize..)?;
+        Some(GoFunction {
             addresses: self.start_of(entry)..self.start_of(next),
-            name: string_at(self.names, half_word(record, 4)? as usize)?,
+            name: string_at(self.names, u32_at(record, 4)? as usize)?,
             flags: *record.get(self.layout.record_bytes - 3)?,
-            frame_sizes: match half_word(record, 16)? {
+            frame_sizes: match u32_at(record, 16)? {
                 0 => &[],
                 offset => self.pc_values.get(offset as usize..)?,
             },
@@ -175,7 +180,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl Function<'_> {
+impl GoFunction<'_> {
     /// Whether Go's own tracebacks end here.
     pub fn is_top_frame(&self) -> bool {
         self.flags & FLAG_TOP_FRAME != 0
@@ -188,12 +193,13 @@ impl Function<'_> {
 
     /// For each stretch of code, the bytes between the stack pointer and the return address.
     pub fn frame_sizes(&self) -> impl Iterator<Item = (Range<u64>, i32)> {
-        values(self.frame_sizes, self.addresses.clone())
+        pc_values(self.frame_sizes, self.addresses.clone())
     }
 }
 
 /// Decodes a table that gives a value for each stretch of a function's code.
-fn values(mut bytes: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<u64>, i32)> {
+fn pc_values(bytes: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<u64>, i32)> {
+    let mut bytes = EndianSlice::new(bytes, LittleEndian);
     let (mut address, mut value) = (function.start, -1i32);
     std::iter::from_fn(move || {
         let start = address;
@@ -209,14 +215,7 @@ fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
     (offset <= table.len()).then(|| elf::string_at(table, offset).unwrap_or_default())
 }
 
-fn varint(bytes: &mut &[u8]) -> Option<u32> {
-    let mut value = 0;
-    for shift in (0..35).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u32::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
+/// Go's varints are unsigned LEB128.
+fn varint(bytes: &mut EndianSlice<'_, LittleEndian>) -> Option<u32> {
+    bytes.read_uleb128_u32().ok()
 }

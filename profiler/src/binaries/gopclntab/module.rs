@@ -3,7 +3,7 @@
 use object::elf::Rela64;
 use object::{LittleEndian as LE, Object, ObjectSection};
 
-use super::{LONGEST_SCAN_BYTES, word};
+use super::{LONGEST_SCAN_BYTES, u64_at};
 
 const MOST_RELOCATIONS: usize = 4 << 20;
 
@@ -38,7 +38,7 @@ impl<'a> Pointers<'a> {
     pub fn field(&self, base: u64, index: u64) -> Option<u64> {
         let address = base.checked_add(8 * index)?;
         let mut loaded = self.elf.sections().filter(|section| section.address() != 0);
-        let stored = loaded.find_map(|section| word(section.data_range(address, 8).ok()??, 0));
+        let stored = loaded.find_map(|section| u64_at(section.data_range(address, 8).ok()??, 0));
         stored.filter(|&pointer| pointer != 0).or_else(|| {
             let found = self.relocations.iter().find(|r| r.r_offset.get(LE) == address)?;
             Some(found.r_addend.get(LE) as u64)

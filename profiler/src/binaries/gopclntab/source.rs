@@ -1,6 +1,6 @@
 //! The source positions and inlined calls that Go records for its own tracebacks.
 
-use super::{Function, Table, half_word, string_at, values};
+use super::{GoFunction, GoTable, pc_values, string_at, u32_at};
 
 const FILES_FIELD: usize = 20;
 const LINES_FIELD: usize = 24;
@@ -13,34 +13,30 @@ const CALLS_DATA: usize = 3;
 const DEEPEST_INLINING: usize = 128;
 const LONGEST_TABLE: usize = 1 << 20;
 
-pub struct SourceFrame<'a> {
+pub struct GoFrame<'a> {
     pub name: &'a [u8],
     pub file: &'a [u8],
     pub line: u32,
 }
 
-impl<'a> Table<'a> {
+impl<'a> GoTable<'a> {
     /// The function, then those inlined into it at `address`, outermost first.
-    pub fn frames_at(&self, function: &Function<'a>, address: u64) -> Vec<SourceFrame<'a>> {
-        let function_alone = || vec![SourceFrame { name: function.name, file: &[], line: 0 }];
+    pub fn frames_at(&self, function: &GoFunction<'a>, address: u64) -> Vec<GoFrame<'a>> {
+        let function_alone = || vec![GoFrame { name: function.name, file: &[], line: 0 }];
         self.walk_calls(function, address).unwrap_or_else(function_alone)
     }
 
-    fn walk_calls(
-        &self,
-        function: &Function<'a>,
-        mut address: u64,
-    ) -> Option<Vec<SourceFrame<'a>>> {
+    fn walk_calls(&self, function: &GoFunction<'a>, mut address: u64) -> Option<Vec<GoFrame<'a>>> {
         let mut frames = Vec::new();
         while let Some(index) = self.call_index(function, address) {
             let call = self.calls(function)?.get(index * self.layout.call_bytes..)?;
-            let name = half_word(call, self.layout.call_name_field)? as usize;
+            let name = u32_at(call, self.layout.call_name_field)? as usize;
             // A name that starts in the middle of another shows that these are not the calls.
             if frames.len() == DEEPEST_INLINING || name > 0 && *self.names.get(name - 1)? != 0 {
                 return None;
             }
             frames.push(self.frame(function, string_at(self.names, name)?, address));
-            let call_site = half_word(call, self.layout.call_name_field + 4)?;
+            let call_site = u32_at(call, self.layout.call_name_field + 4)?;
             address = function.addresses.start.checked_add(call_site.into())?;
             function.addresses.contains(&address).then_some(())?;
         }
@@ -49,34 +45,34 @@ impl<'a> Table<'a> {
         Some(frames)
     }
 
-    fn frame(&self, function: &Function<'a>, name: &'a [u8], address: u64) -> SourceFrame<'a> {
+    fn frame(&self, function: &GoFunction<'a>, name: &'a [u8], address: u64) -> GoFrame<'a> {
         let file = self.value(function, FILES_FIELD, address).and_then(|index| {
-            let unit = half_word(function.record, UNIT_FIELD)? as usize;
-            string_at(self.files, half_word(self.unit_files, 4 * (unit + index))? as usize)
+            let unit = u32_at(function.record, UNIT_FIELD)? as usize;
+            string_at(self.files, u32_at(self.unit_files, 4 * (unit + index))? as usize)
         });
         let line = self.value(function, LINES_FIELD, address).unwrap_or(0) as u32;
-        SourceFrame { name, file: file.unwrap_or_default(), line }
+        GoFrame { name, file: file.unwrap_or_default(), line }
     }
 
-    fn call_index(&self, function: &Function<'a>, address: u64) -> Option<usize> {
-        let tables = half_word(function.record, TABLE_COUNT_FIELD)? as usize;
+    fn call_index(&self, function: &GoFunction<'a>, address: u64) -> Option<usize> {
+        let tables = u32_at(function.record, TABLE_COUNT_FIELD)? as usize;
         let field = self.layout.record_bytes + 4 * CALL_INDEX_TABLE;
         self.value(function, field, address).filter(|_| CALL_INDEX_TABLE < tables)
     }
 
-    fn calls(&self, function: &Function<'a>) -> Option<&'a [u8]> {
-        let tables = half_word(function.record, TABLE_COUNT_FIELD)? as usize;
+    fn calls(&self, function: &GoFunction<'a>) -> Option<&'a [u8]> {
+        let tables = u32_at(function.record, TABLE_COUNT_FIELD)? as usize;
         let data_count = usize::from(*function.record.get(self.layout.record_bytes - 1)?);
         let field = self.layout.record_bytes + 4 * (tables + CALLS_DATA);
-        let offset = half_word(function.record, field).filter(|_| CALLS_DATA < data_count)?;
+        let offset = u32_at(function.record, field).filter(|_| CALLS_DATA < data_count)?;
         self.function_data.get(offset as usize..)
     }
 
     /// The value at `address` of the table that `field` points to, unless it is negative.
-    fn value(&self, function: &Function<'a>, field: usize, address: u64) -> Option<usize> {
-        let offset = half_word(function.record, field).filter(|&offset| offset != 0)?;
+    fn value(&self, function: &GoFunction<'a>, field: usize, address: u64) -> Option<usize> {
+        let offset = u32_at(function.record, field).filter(|&offset| offset != 0)?;
         let table = self.pc_values.get(offset as usize..)?;
-        let mut stretches = values(table, function.addresses.clone()).take(LONGEST_TABLE);
+        let mut stretches = pc_values(table, function.addresses.clone()).take(LONGEST_TABLE);
         stretches.find(|(addresses, _)| address < addresses.end)?.1.try_into().ok()
     }
 }

@@ -22,7 +22,7 @@ impl From<gimli::Error> for Error {
 }
 
 /// Lets a corrupt part cost only what it would have said.
-pub fn unless_corrupt<T: Default>(result: Result<T>) -> Result<T> {
+pub fn default_if_corrupt<T: Default>(result: Result<T>) -> Result<T> {
     if let Err(Error::Corrupt) = result { Ok(T::default()) } else { result }
 }
 

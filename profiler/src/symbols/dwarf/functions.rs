@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, DwTag, EntriesRaw, UnitOffset};
 
-use super::budget::{Result, unless_corrupt};
+use super::budget::{Result, default_if_corrupt};
 use super::sections::Slice;
-use super::units::{Entry, Name, Unit};
+use super::units::{Entry, FunctionName, Unit};
 use crate::symbols::ranges::RangeIndex;
 
 const DEEPEST_INLINING: usize = 256;
@@ -14,14 +14,14 @@ const DEEPEST_INLINING: usize = 256;
 /// A function, or a call that was inlined.
 #[derive(Clone, Default)]
 pub struct Scope {
-    pub name: Name,
+    pub name: FunctionName,
     /// Where the call was. `None` for a function.
-    pub call: Option<Position>,
+    pub call: Option<SourcePosition>,
     depth: isize,
 }
 
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct SourcePosition {
     /// An index into the line program's files.
     pub file: u64,
     pub line: u32,
@@ -44,7 +44,7 @@ pub fn scopes(
     function: UnitOffset,
     addresses: &[u64],
 ) -> Result<Vec<Vec<Scope>>> {
-    let outermost = Scope { name: unless_corrupt(unit.name_of(function))?, ..Scope::default() };
+    let outermost = Scope { name: default_if_corrupt(unit.name_of(function))?, ..Scope::default() };
     unit.units.budget.spend(outermost.name.text.len() * addresses.len())?;
     let mut chains = vec![vec![outermost]; addresses.len()];
     let mut entries = unit.inner.entries_raw(Some(function))?;
@@ -78,8 +78,8 @@ fn inlined_call(unit: &Unit<'_, '_>, entry: &Entry<'_>, depth: isize) -> Result<
         _ => u64::MAX,
     };
     let line = entry.attr_value(gimli::DW_AT_call_line).and_then(|line| line.udata_value());
-    let call = Some(Position { file, line: line.unwrap_or(0) as u32 });
-    Ok(Scope { name: unless_corrupt(unit.name_of(entry.offset()))?, call, depth })
+    let call = Some(SourcePosition { file, line: line.unwrap_or(0) as u32 });
+    Ok(Scope { name: default_if_corrupt(unit.name_of(entry.offset()))?, call, depth })
 }
 
 /// The next entry with this tag that has addresses, before the walk rises above `least_depth`.
@@ -111,7 +111,7 @@ pub fn ranges_of<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'a>) -> Result<Vec<Range
     let mut found = Vec::new();
     if let Ok(mut ranges) = unit.with_dwarf().die_ranges(entry) {
         while let Ok(Some(range)) = ranges.next() {
-            found.extend(live(range));
+            found.extend(unless_discarded(range));
             unit.units.budget.spend(size_of::<(Range<u64>, usize)>())?;
         }
     }
@@ -120,6 +120,6 @@ pub fn ranges_of<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'a>) -> Result<Vec<Range
 }
 
 /// Linkers leave the code that they discard at address 0 or 1.
-pub fn live(range: gimli::Range) -> Option<Range<u64>> {
+pub fn unless_discarded(range: gimli::Range) -> Option<Range<u64>> {
     (1 < range.begin && range.begin < range.end).then_some(range.begin..range.end)
 }

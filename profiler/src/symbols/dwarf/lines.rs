@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gimli::{DebugLineOffset, IncompleteLineProgram, Reader, Section};
 
 use super::budget::{Error, Result};
-use super::functions::{Position, live};
+use super::functions::{SourcePosition, unless_discarded};
 use super::sections::Slice;
 use super::units::Unit;
 
@@ -14,13 +14,13 @@ use super::units::Unit;
 const LARGEST_HEADER_BYTES: usize = 4 << 20;
 const LARGEST_PROGRAM_BYTES: usize = 128 << 20;
 
-pub struct Lines<'u, 'a> {
+pub struct LineProgram<'u, 'a> {
     unit: &'u Unit<'u, 'a>,
     program: IncompleteLineProgram<Slice<'a>>,
     paths: HashMap<u64, String>,
 }
 
-impl<'u, 'a> Lines<'u, 'a> {
+impl<'u, 'a> LineProgram<'u, 'a> {
     pub fn new(unit: &'u Unit<'u, 'a>) -> Result<Option<Self>> {
         let Some(offset) = unit.line_program else { return Ok(None) };
         let (section, inner) = (&unit.units.dwarf().debug_line, &unit.inner);
@@ -30,14 +30,17 @@ impl<'u, 'a> Lines<'u, 'a> {
     }
 
     /// The position of each of the sorted `addresses`.
-    pub fn positions(&self, addresses: &[u64]) -> Result<Vec<Option<Position>>> {
+    pub fn positions(&self, addresses: &[u64]) -> Result<Vec<Option<SourcePosition>>> {
         let mut positions = vec![None; addresses.len()];
         let mut rows = self.program.clone().rows();
         let (mut previous, mut is_live) = (None, true);
         while let Ok(Some((_, row))) = rows.next_row() {
             self.unit.units.budget.step()?;
             match previous {
-                None => is_live = live(gimli::Range { begin: row.address(), end: !0 }).is_some(),
+                None => {
+                    is_live =
+                        unless_discarded(gimli::Range { begin: row.address(), end: !0 }).is_some()
+                }
                 Some((start, position)) if is_live && start < row.address() => {
                     let before = |end| addresses.partition_point(|&address| address < end);
                     for found in &mut positions[before(start)..before(row.address())] {
@@ -47,7 +50,7 @@ impl<'u, 'a> Lines<'u, 'a> {
                 Some(_) => {}
             }
             let line = row.line().map_or(0, |line| line.get() as u32);
-            let position = Position { file: row.file_index(), line };
+            let position = SourcePosition { file: row.file_index(), line };
             previous = (!row.end_sequence()).then_some((row.address(), position));
         }
         Ok(positions)

@@ -19,16 +19,16 @@ use gimli::UnitOffset;
 use super::ranges::RangeIndex;
 use crate::binaries::Mapped;
 pub use budget::{Budget, Error};
-use budget::{Result, unless_corrupt};
+use budget::{Result, default_if_corrupt};
 use functions::Scope;
-use lines::Lines;
-use sections::{Flavor, Sections};
+use lines::LineProgram;
+use sections::{SectionSet, Sections};
 use split::{OpenSplit, SplitFiles};
 
-pub use units::Name;
+pub use units::FunctionName;
 use units::{Unit, Units};
 
-pub struct Files {
+pub struct DebugFiles {
     pub main: Rc<Mapped>,
     /// From `dwz`.
     pub supplement: Option<Rc<Mapped>>,
@@ -37,9 +37,9 @@ pub struct Files {
 }
 
 #[derive(Default)]
-pub struct Frame {
+pub struct SourceFrame {
     /// Empty where DWARF has only a line, as for assembly.
-    pub name: Name,
+    pub name: FunctionName,
     pub source_file: String,
     pub line: u32,
 }
@@ -52,30 +52,30 @@ pub struct DebugInfo {
     listed_units: RangeIndex<usize>,
     /// Made when an address is in no listed unit.
     other_units: Option<RangeIndex<usize>>,
-    functions: Functions,
+    functions: FunctionIndex,
 }
 
 /// The functions of the units read so far.
-struct Functions {
+struct FunctionIndex {
     by_unit: HashMap<usize, RangeIndex<UnitOffset>>,
     bytes: usize,
     with_lines: bool,
 }
 
 impl DebugInfo {
-    pub fn new(files: &Files, with_lines: bool, budget: &Budget<'_>) -> Result<Self> {
-        let flavor = if with_lines { Flavor::WithLines } else { Flavor::WithoutLines };
-        let main = Sections::new(&files.main, flavor, budget)?;
-        let whole = |file: &Option<_>, flavor| match file {
-            Some(file) => unless_corrupt(Sections::whole(file, flavor, budget).map(Some)),
+    pub fn new(files: &DebugFiles, with_lines: bool, budget: &Budget<'_>) -> Result<Self> {
+        let set = if with_lines { SectionSet::WithLines } else { SectionSet::WithoutLines };
+        let main = Sections::new(&files.main, set, budget)?;
+        let decompressed = |file: &Option<_>, set| match file {
+            Some(file) => default_if_corrupt(Sections::decompressed(file, set, budget).map(Some)),
             None => Ok(None),
         };
         Ok(Self {
-            supplement: whole(&files.supplement, Flavor::WithoutLines)?,
-            package: whole(&files.package, Flavor::Split)?,
+            supplement: decompressed(&files.supplement, SectionSet::WithoutLines)?,
+            package: decompressed(&files.package, SectionSet::Split)?,
             listed_units: listed_units(&main, budget)?,
             other_units: None,
-            functions: Functions { by_unit: HashMap::default(), bytes: 0, with_lines },
+            functions: FunctionIndex { by_unit: HashMap::default(), bytes: 0, with_lines },
             main,
         })
     }
@@ -86,14 +86,14 @@ impl DebugInfo {
         addresses: &[u64],
         open_split: OpenSplit<'_>,
         budget: &Budget<'_>,
-    ) -> Result<HashMap<u64, Vec<Frame>>> {
+    ) -> Result<HashMap<u64, Vec<SourceFrame>>> {
         let by_unit = self.group_by_unit(addresses, budget)?;
         if let Some((&last, _)) = by_unit.last_key_value() {
-            self.main.unpack_through_unit(last, budget)?;
+            self.main.decompress_through_unit(last, budget)?;
         }
         let mut found = self.read_units(&by_unit, open_split, budget);
         if let Err(Error::NeedsAllUnits) = found {
-            self.main.unpack_all_units(budget)?;
+            self.main.decompress_all_units(budget)?;
             found = self.read_units(&by_unit, open_split, budget);
         }
         self.all_sections().for_each(Sections::release_pages);
@@ -120,7 +120,7 @@ impl DebugInfo {
         for &address in addresses {
             let listed = self.listed_units.get(address);
             if listed.is_none() && self.other_units.is_none() {
-                self.main.unpack_all_units(budget)?;
+                self.main.decompress_all_units(budget)?;
                 let listed = self.listed_units.values().copied().collect();
                 self.other_units = Some(other_units(&self.main, &listed, budget)?);
             }
@@ -136,40 +136,41 @@ impl DebugInfo {
         by_unit: &BTreeMap<usize, Vec<u64>>,
         open_split: OpenSplit<'_>,
         budget: &Budget<'_>,
-    ) -> Result<HashMap<u64, Vec<Frame>>> {
+    ) -> Result<HashMap<u64, Vec<SourceFrame>>> {
         let mut dwarf = self.main.dwarf();
         if let Some(supplement) = &self.supplement {
             dwarf.set_sup(supplement.dwarf());
         }
         let supplement = self.supplement.as_ref().map(|file| Units::new(file.dwarf(), budget));
         let units =
-            Units::new(dwarf, budget).linked(supplement.as_ref(), self.main.has_packed_units());
+            Units::new(dwarf, budget).linked(supplement.as_ref(), self.main.has_compressed_units());
         let split = SplitFiles { package: self.package.as_ref(), open: open_split };
         let mut found = HashMap::default();
         for (&offset, addresses) in by_unit {
             let frames =
                 units.open(offset).and_then(|unit| self.functions.frames(&unit, &split, addresses));
-            found.extend(addresses.iter().copied().zip(unless_corrupt(frames)?));
+            found.extend(addresses.iter().copied().zip(default_if_corrupt(frames)?));
         }
         Ok(found)
     }
 }
 
-impl Functions {
+impl FunctionIndex {
     fn frames(
         &mut self,
         unit: &Unit<'_, '_>,
         split: &SplitFiles<'_>,
         addresses: &[u64],
-    ) -> Result<Vec<Vec<Frame>>> {
+    ) -> Result<Vec<Vec<SourceFrame>>> {
         let key = unit.inner.offset().0;
         let chains = split.with_full_unit(unit, |full| self.scopes(key, full, addresses))?;
-        let mut lines = if self.with_lines { unless_corrupt(Lines::new(unit))? } else { None };
+        let mut lines =
+            if self.with_lines { default_if_corrupt(LineProgram::new(unit))? } else { None };
         let positions = match &lines {
             Some(lines) => lines.positions(addresses)?,
             None => vec![None; addresses.len()],
         };
-        let frames = |(chain, mut position): (Vec<Scope>, Option<functions::Position>)| {
+        let frames = |(chain, mut position): (Vec<Scope>, Option<functions::SourcePosition>)| {
             let mut frames = Vec::with_capacity(chain.len());
             // A frame is at the place where it calls the next.
             for scope in chain.into_iter().rev() {
@@ -177,7 +178,7 @@ impl Functions {
                     (Some(lines), Some(position)) => (lines.path(position.file)?, position.line),
                     _ => (String::new(), 0),
                 };
-                frames.push(Frame { name: scope.name, source_file, line });
+                frames.push(SourceFrame { name: scope.name, source_file, line });
                 position = scope.call;
             }
             frames.reverse();
@@ -193,7 +194,7 @@ impl Functions {
         addresses: &[u64],
     ) -> Result<Vec<Vec<Scope>>> {
         if !self.by_unit.contains_key(&key) {
-            let index = unless_corrupt(functions::index(unit))?;
+            let index = default_if_corrupt(functions::index(unit))?;
             self.bytes += index.memory_bytes() + size_of_val(&index);
             self.by_unit.insert(key, index);
         }
@@ -202,7 +203,7 @@ impl Functions {
         for run in addresses.chunk_by(|&a, &b| index.get(a) == index.get(b)) {
             let end = chains.len() + run.len();
             if let Some(&function) = index.get(run[0]) {
-                chains.extend(unless_corrupt(functions::scopes(unit, function, run))?);
+                chains.extend(default_if_corrupt(functions::scopes(unit, function, run))?);
             }
             chains.resize(end, vec![Scope::default()]);
         }
@@ -218,7 +219,9 @@ fn listed_units(sections: &Sections, budget: &Budget<'_>) -> Result<RangeIndex<u
         let mut entries = header.entries();
         while let Ok(Some(entry)) = entries.next() {
             budget.spend(size_of::<(gimli::Range, usize)>())?;
-            units.extend(functions::live(entry.range()).zip(Some(header.debug_info_offset().0)));
+            units.extend(
+                functions::unless_discarded(entry.range()).zip(Some(header.debug_info_offset().0)),
+            );
         }
     }
     Ok(RangeIndex::new(units))
@@ -235,7 +238,7 @@ fn other_units(
         let ranges = units.open(offset).and_then(|unit| {
             functions::ranges_of(&unit, &unit.inner.entry(unit.inner.root_offset())?)
         });
-        found.extend(unless_corrupt(ranges)?.into_iter().map(|range| (range, offset)));
+        found.extend(default_if_corrupt(ranges)?.into_iter().map(|range| (range, offset)));
     }
     Ok(RangeIndex::new(found))
 }

@@ -39,11 +39,11 @@ const INDEXED_IN_PACKAGES: [SectionId; 5] = [
     SectionId::DebugMacro,
 ];
 
-const UNPACKING_STEP_BYTES: usize = 1 << 20;
+const DECOMPRESSION_STEP_BYTES: usize = 1 << 20;
 const LONGEST_UNIT_LENGTH_FIELD: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flavor {
+pub enum SectionSet {
     WithLines,
     WithoutLines,
     /// A `.dwo` or `.dwp` file.
@@ -56,18 +56,18 @@ pub struct Sections {
 }
 
 enum Section {
-    Plain(Part),
+    Uncompressed(FileRange),
     /// `buffer` has the full size, but takes memory only as far as it is `filled`.
-    Packed {
+    Compressed {
         buffer: MmapMut,
         filled: usize,
-        rest: Option<Box<dyn Read>>,
+        decoder: Option<Box<dyn Read>>,
     },
 }
 
-struct Part(Rc<Mapped>, Range<usize>);
+struct FileRange(Rc<Mapped>, Range<usize>);
 
-impl AsRef<[u8]> for Part {
+impl AsRef<[u8]> for FileRange {
     fn as_ref(&self) -> &[u8] {
         self.0.get(self.1.clone()).unwrap_or_default()
     }
@@ -75,48 +75,48 @@ impl AsRef<[u8]> for Part {
 
 impl Sections {
     /// Unpacks all but `.debug_info`, and charges the budget for that too.
-    pub fn new(file: &Rc<Mapped>, flavor: Flavor, budget: &Budget<'_>) -> Result<Self> {
+    pub fn new(file: &Rc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
         let elf = elf::parse(file).ok_or(Error::Corrupt)?;
-        let extra: &[_] = match flavor {
-            Flavor::WithLines => &[SectionId::DebugLine],
-            Flavor::WithoutLines => &[],
-            Flavor::Split => &INDEXED_IN_PACKAGES,
+        let extra: &[_] = match set {
+            SectionSet::WithLines => &[SectionId::DebugLine],
+            SectionSet::WithoutLines => &[],
+            SectionSet::Split => &INDEXED_IN_PACKAGES,
         };
         let mut sections = Vec::new();
         for id in NEEDED.iter().chain(extra).copied() {
-            let name = if flavor == Flavor::Split { id.dwo_name() } else { Some(id.name()) };
+            let name = if set == SectionSet::Split { id.dwo_name() } else { Some(id.name()) };
             if let Some(section) = name.and_then(|name| Section::find(file, &elf, name, budget)) {
                 sections.push((id, section?));
             }
         }
         for (_, section) in sections.iter_mut().filter(|(id, _)| *id != SectionId::DebugInfo) {
-            section.unpack_to(usize::MAX, budget)?;
+            section.decompress_to(usize::MAX, budget)?;
         }
         file.release_pages();
         Ok(Self { file: file.clone(), sections })
     }
 
-    pub fn whole(file: &Rc<Mapped>, flavor: Flavor, budget: &Budget<'_>) -> Result<Self> {
-        let mut sections = Self::new(file, flavor, budget)?;
-        sections.unpack_all_units(budget)?;
+    pub fn decompressed(file: &Rc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
+        let mut sections = Self::new(file, set, budget)?;
+        sections.decompress_all_units(budget)?;
         Ok(sections)
     }
 
-    pub fn unpack_all_units(&mut self, budget: &Budget<'_>) -> Result<()> {
-        self.units().map_or(Ok(()), |units| units.unpack_to(usize::MAX, budget))
+    pub fn decompress_all_units(&mut self, budget: &Budget<'_>) -> Result<()> {
+        self.units().map_or(Ok(()), |units| units.decompress_to(usize::MAX, budget))
     }
 
-    pub fn unpack_through_unit(&mut self, offset: usize, budget: &Budget<'_>) -> Result<()> {
+    pub fn decompress_through_unit(&mut self, offset: usize, budget: &Budget<'_>) -> Result<()> {
         let Some(units) = self.units() else { return Ok(()) };
         let header_end = offset.saturating_add(LONGEST_UNIT_LENGTH_FIELD);
-        units.unpack_to(header_end, budget)?;
+        units.decompress_to(header_end, budget)?;
         let mut header = Slice::new(units.bytes().get(offset..).unwrap_or_default(), LittleEndian);
         let length = header.read_initial_length().map_or(0, |(length, _)| length);
-        units.unpack_to(header_end.saturating_add(length), budget)
+        units.decompress_to(header_end.saturating_add(length), budget)
     }
 
-    pub fn has_packed_units(&self) -> bool {
-        self.sections.iter().any(|(_, s)| matches!(s, Section::Packed { rest: Some(_), .. }))
+    pub fn has_compressed_units(&self) -> bool {
+        self.sections.iter().any(|(_, s)| matches!(s, Section::Compressed { decoder: Some(_), .. }))
     }
 
     pub fn dwarf(&self) -> Dwarf<'_> {
@@ -135,8 +135,8 @@ impl Sections {
     /// Once everything is unpacked.
     pub fn memory_bytes(&self) -> usize {
         let bytes = |(_, section): &(_, Section)| match section {
-            Section::Plain(_) => 0,
-            Section::Packed { buffer, .. } => buffer.len(),
+            Section::Uncompressed(_) => 0,
+            Section::Compressed { buffer, .. } => buffer.len(),
         };
         self.sections.iter().map(bytes).sum()
     }
@@ -161,9 +161,9 @@ impl Section {
     ) -> Option<Result<Self>> {
         let range = elf.section_by_name(name)?.compressed_file_range().ok()?;
         let end = range.offset.checked_add(range.compressed_size)?;
-        let part = Part(file.clone(), range.offset as usize..end as usize);
-        let rest: Box<dyn Read> = match range.format {
-            CompressionFormat::None => return Some(Ok(Self::Plain(part))),
+        let part = FileRange(file.clone(), range.offset as usize..end as usize);
+        let decoder: Box<dyn Read> = match range.format {
+            CompressionFormat::None => return Some(Ok(Self::Uncompressed(part))),
             CompressionFormat::Zlib => {
                 Box::new(flate2::bufread::ZlibDecoder::new(Cursor::new(part)))
             }
@@ -175,30 +175,30 @@ impl Section {
         let size = range.uncompressed_size as usize;
         Some(budget.spend(size).and_then(|()| {
             let buffer = MmapMut::map_anon(size).map_err(|_| Error::TooLarge)?;
-            Ok(Self::Packed { buffer, filled: 0, rest: Some(rest) })
+            Ok(Self::Compressed { buffer, filled: 0, decoder: Some(decoder) })
         }))
     }
 
     fn bytes(&self) -> &[u8] {
         match self {
-            Self::Plain(part) => part.as_ref(),
-            Self::Packed { buffer, filled, .. } => &buffer[..*filled],
+            Self::Uncompressed(part) => part.as_ref(),
+            Self::Compressed { buffer, filled, .. } => &buffer[..*filled],
         }
     }
 
     /// A corrupt stream leaves the section short.
-    fn unpack_to(&mut self, end: usize, budget: &Budget<'_>) -> Result<()> {
-        let Self::Packed { buffer, filled, rest } = self else { return Ok(()) };
+    fn decompress_to(&mut self, end: usize, budget: &Budget<'_>) -> Result<()> {
+        let Self::Compressed { buffer, filled, decoder } = self else { return Ok(()) };
         let end = end.min(buffer.len());
         while *filled < end
-            && let Some(decoder) = rest
+            && let Some(stream) = decoder
         {
             budget.spend(0)?;
-            let step_end = end.min(*filled + UNPACKING_STEP_BYTES);
-            let read = decoder.read(&mut buffer[*filled..step_end]).unwrap_or(0);
+            let step_end = end.min(*filled + DECOMPRESSION_STEP_BYTES);
+            let read = stream.read(&mut buffer[*filled..step_end]).unwrap_or(0);
             *filled += read;
             if read == 0 || *filled == buffer.len() {
-                *rest = None;
+                *decoder = None;
             }
         }
         Ok(())

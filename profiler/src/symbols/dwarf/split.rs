@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::budget::Result;
-use super::sections::{Flavor, Sections};
+use super::sections::{SectionSet, Sections};
 use super::units::{Unit, Units};
 use crate::binaries::Mapped;
 
@@ -34,7 +34,7 @@ impl SplitFiles<'_> {
                 let Some(file) = split_path(unit).and_then(|path| (self.open)(&path)) else {
                     return read(unit);
                 };
-                own_file = Sections::whole(&file, Flavor::Split, budget)?;
+                own_file = Sections::decompressed(&file, SectionSet::Split, budget)?;
                 let mut dwarf = own_file.dwarf();
                 dwarf.make_dwo(parent);
                 dwarf

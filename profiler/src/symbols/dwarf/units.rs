@@ -28,7 +28,7 @@ pub struct Units<'a> {
     dwarf: Dwarf<'a>,
     /// What `dwz` moved out to a file that several binaries share.
     supplement: Option<&'a Units<'a>>,
-    is_partly_packed: bool,
+    is_partly_compressed: bool,
     pub budget: &'a Budget<'a>,
     offsets: OnceCell<Vec<usize>>,
     abbreviations: RefCell<LruCache<usize, Arc<Abbreviations>>>,
@@ -41,7 +41,7 @@ pub struct Unit<'u, 'a> {
 }
 
 #[derive(Clone, Default)]
-pub struct Name {
+pub struct FunctionName {
     pub text: String,
     /// Whether it came from a mangled name, and so has its namespaces.
     pub is_qualified: bool,
@@ -52,15 +52,15 @@ impl<'a> Units<'a> {
         Self {
             dwarf,
             supplement: None,
-            is_partly_packed: false,
+            is_partly_compressed: false,
             budget,
             offsets: OnceCell::new(),
             abbreviations: RefCell::new(LruCache::new(ABBREVIATIONS_KEPT)),
         }
     }
 
-    pub fn linked(self, supplement: Option<&'a Self>, is_partly_packed: bool) -> Self {
-        Self { supplement, is_partly_packed, ..self }
+    pub fn linked(self, supplement: Option<&'a Self>, is_partly_compressed: bool) -> Self {
+        Self { supplement, is_partly_compressed, ..self }
     }
 
     pub fn dwarf(&self) -> &Dwarf<'a> {
@@ -133,13 +133,13 @@ impl<'a> Units<'a> {
         self.abbreviations.borrow_mut().try_get_or_insert(offset, parse).cloned()
     }
 
-    fn name_at(&self, target: DebugInfoOffset, references_left: u8) -> Result<Name> {
+    fn name_at(&self, target: DebugInfoOffset, references_left: u8) -> Result<FunctionName> {
         let offsets = self.offsets()?;
         let started = &offsets[..offsets.partition_point(|&start| start <= target.0)];
         let unit = self.open(*started.last().ok_or(Error::Corrupt)?)?;
         match target.to_unit_offset(&unit.inner) {
             Some(offset) => unit.name_at(offset, references_left),
-            None if self.is_partly_packed => Err(Error::NeedsAllUnits),
+            None if self.is_partly_compressed => Err(Error::NeedsAllUnits),
             None => Err(Error::Corrupt),
         }
     }
@@ -156,18 +156,18 @@ impl<'a> Unit<'_, 'a> {
         Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_NAME)]).into_owned())
     }
 
-    pub fn name_of(&self, function: UnitOffset) -> Result<Name> {
+    pub fn name_of(&self, function: UnitOffset) -> Result<FunctionName> {
         self.name_at(function, MOST_REFERENCES)
     }
 
-    fn name_at(&self, offset: UnitOffset, references_left: u8) -> Result<Name> {
+    fn name_at(&self, offset: UnitOffset, references_left: u8) -> Result<FunctionName> {
         let entry = self.inner.entry(offset)?;
         let first_of = |names: [_; 2]| names.into_iter().find_map(|name| entry.attr_value(name));
         if let Some(value) = first_of([gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name])
             && let symbol = self.string(value)?
             && is_mangled(&symbol)
         {
-            return Ok(Name { text: demangle(&symbol), is_qualified: true });
+            return Ok(FunctionName { text: demangle(&symbol), is_qualified: true });
         }
         let origin = first_of([gimli::DW_AT_abstract_origin, gimli::DW_AT_specification]);
         let mut name = match (origin, references_left.checked_sub(1), self.units.supplement) {
@@ -178,7 +178,7 @@ impl<'a> Unit<'_, 'a> {
             (Some(AttributeValue::DebugInfoRefSup(to)), Some(left), Some(supplement)) => {
                 supplement.name_at(to, left)?
             }
-            _ => Name::default(),
+            _ => FunctionName::default(),
         };
         if let Some(value) = entry.attr_value(gimli::DW_AT_name).filter(|_| !name.is_qualified) {
             name.text = self.string(value)?;

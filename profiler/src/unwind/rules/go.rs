@@ -7,7 +7,7 @@ use profiler_common::reason::Reason;
 use profiler_common::rule::{Kind, Rule, Saved};
 
 use super::Canvas;
-use crate::binaries::gopclntab::Table;
+use crate::binaries::gopclntab::GoTable;
 
 /// These move to the scheduler's stack for good, and the goroutine may go on elsewhere.
 const ROOTS: [&[u8]; 2] = [b"runtime.mcall", b"runtime.morestack"];
@@ -17,7 +17,7 @@ const SIGNAL_RETURNS: [&[u8]; 2] = [b"runtime.sigreturn", b"runtime.sigreturn__s
 /// Bounds the work that a hostile table can cause for one chunk.
 const MAX_STEPS: usize = 1 << 18;
 
-pub fn paint(canvas: &mut Canvas<'_>, table: &Table<'_>) {
+pub fn paint(canvas: &mut Canvas<'_>, table: &GoTable<'_>) {
     let mut steps = 0..MAX_STEPS;
     let nearby = canvas.addresses.start..canvas.addresses.end.saturating_add(1);
     for function in table.functions_in(nearby).take(CHUNK_BYTES as usize + 2) {

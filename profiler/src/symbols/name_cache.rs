@@ -8,21 +8,21 @@ use foldhash::HashMap;
 use super::{Named, NamedFrame};
 use crate::profile::Binary;
 
-pub struct Answers {
+pub struct NameCache {
     binary: Arc<Binary>,
-    by_offset: HashMap<u64, Answer>,
+    by_offset: HashMap<u64, CachedName>,
     bytes: usize,
     /// As [`super::file::ParsedFile::retry_at`], which may leave its cache sooner.
     pub retry_at: Option<Instant>,
 }
 
-struct Answer {
+struct CachedName {
     named: Arc<Named>,
     /// Since the last sweep.
     was_used: bool,
 }
 
-impl Answers {
+impl NameCache {
     pub fn new(binary: Binary) -> Self {
         Self { binary: Arc::new(binary), by_offset: HashMap::default(), bytes: 0, retry_at: None }
     }
@@ -35,21 +35,21 @@ impl Answers {
     pub fn insert(&mut self, offset: u64, address: u64, frames: Vec<NamedFrame>) {
         let named = Arc::new(Named { binary: self.binary.clone(), address, frames });
         self.bytes += named.memory_bytes();
-        self.by_offset.insert(offset, Answer { named, was_used: false });
+        self.by_offset.insert(offset, CachedName { named, was_used: false });
     }
 
     /// Also keeps it through the next sweep.
     pub fn get(&mut self, offset: u64) -> Option<Arc<Named>> {
-        let answer = self.by_offset.get_mut(&offset)?;
-        answer.was_used = true;
-        Some(answer.named.clone())
+        let cached = self.by_offset.get_mut(&offset)?;
+        cached.was_used = true;
+        Some(cached.named.clone())
     }
 
     /// Drops what was not used since the last sweep.
     pub fn sweep(&mut self) {
-        self.by_offset.retain(|_, answer| std::mem::take(&mut answer.was_used));
+        self.by_offset.retain(|_, cached| std::mem::take(&mut cached.was_used));
         self.by_offset.shrink_to(2 * self.by_offset.len());
-        self.bytes = self.by_offset.values().map(|answer| answer.named.memory_bytes()).sum();
+        self.bytes = self.by_offset.values().map(|cached| cached.named.memory_bytes()).sum();
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -65,25 +65,25 @@ mod tests {
     #[test]
     fn endless_new_addresses_take_no_more_memory_and_the_hot_ones_are_looked_up_once() {
         const HOT: std::ops::Range<u64> = 0..10;
-        let mut answers = Answers::new(Binary { path: "a".into(), build_id: String::new() });
+        let mut cache = NameCache::new(Binary { path: "a".into(), build_id: String::new() });
         let (mut hot_lookups, mut sizes) = (0, Vec::new());
         for round in 1..=50 {
             for offset in HOT.chain(round * 1000..(round + 1) * 1000) {
-                if !answers.contains(offset) {
+                if !cache.contains(offset) {
                     hot_lookups += u64::from(HOT.contains(&offset));
                     let frame = NamedFrame::new("f".into(), FrameKind::User);
-                    answers.insert(offset, offset, vec![frame]);
+                    cache.insert(offset, offset, vec![frame]);
                 }
-                assert_eq!(answers.get(offset).unwrap().address, offset);
+                assert_eq!(cache.get(offset).unwrap().address, offset);
             }
-            answers.sweep();
-            sizes.push(answers.memory_bytes());
+            cache.sweep();
+            sizes.push(cache.memory_bytes());
         }
         assert_eq!(hot_lookups, HOT.end);
         assert!(sizes.iter().all(|&size| size == sizes[0]), "{sizes:?}");
 
-        answers.sweep();
-        assert_eq!(answers.memory_bytes(), size_of::<Answers>());
-        assert_eq!(answers.by_offset.capacity(), 0);
+        cache.sweep();
+        assert_eq!(cache.memory_bytes(), size_of::<NameCache>());
+        assert_eq!(cache.by_offset.capacity(), 0);
     }
 }

@@ -15,13 +15,13 @@ const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;
 /// What `xz -9` needs, and a little more.
 const XZ_MEMORY_BYTES: u64 = 80 << 20;
 
-pub struct Opened {
+pub struct MappedElf {
     pub bytes: Rc<Mapped>,
     /// Whether all of it is in our own memory.
     pub is_copy: bool,
 }
 
-impl Opened {
+impl MappedElf {
     pub fn new(file: &File) -> Option<Self> {
         let bytes = Rc::new(Mapped::new(file).ok()?);
         elf::parse(&bytes)?;
@@ -39,9 +39,9 @@ impl Opened {
 
     /// The symbol table that Fedora and its kin leave in `.gnu_debugdata`.
     pub fn mini_debug_info(elf: &elf::Elf<'_>) -> Option<Self> {
-        let packed = elf::section(elf, ".gnu_debugdata")?;
+        let compressed = elf::section(elf, ".gnu_debugdata")?;
         let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, 0).ok()?;
-        Self::in_memory(XzDecoder::new_stream(packed, stream), LARGEST_MINI_DEBUG_INFO_BYTES)
+        Self::in_memory(XzDecoder::new_stream(compressed, stream), LARGEST_MINI_DEBUG_INFO_BYTES)
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -60,9 +60,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unpacking_stops_at_the_limit() {
+    fn a_copy_stops_at_the_limit() {
         let mut bomb = io::repeat(0).take(1 << 20);
-        assert!(Opened::in_memory(&mut bomb, 4096).is_none());
+        assert!(MappedElf::in_memory(&mut bomb, 4096).is_none());
         assert_eq!(bomb.limit(), (1 << 20) - 4096);
     }
 }
