@@ -9,7 +9,7 @@ use crate::text::printable;
 const MOST_FILES: usize = 3;
 const LEAST_PERCENT: f64 = 1.0;
 
-/// One line for each of the files whose unnamed frames are in the most samples.
+/// Returns a line of advice for each of the files whose unnamed frames are in the most samples.
 pub fn advice(profile: &Profile) -> Vec<String> {
     let unnamed_in = |location: &Location| {
         let is_unnamed = profile[location.lines.first()?.function].kind == FrameKind::Unnamed;
@@ -47,7 +47,7 @@ pub fn advice(profile: &Profile) -> Vec<String> {
 
 fn fix(binary: &Binary) -> Option<&'static str> {
     Some(match binary.path.as_str() {
-        // Its helpers have no names in any file that a user could easily get.
+        // The vDSO's helpers have no names in any file that a user could easily get.
         VDSO => return None,
         KERNEL => "run as root or with CAP_SYSLOG, with kernel.kptr_restrict at 0 or 1",
         JIT => {

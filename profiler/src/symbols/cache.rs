@@ -1,10 +1,10 @@
-//! Keeps what was used last, within limits.
+//! Keeps the most recently used values, within limits on their number and total size.
 
 use lru::LruCache;
 
 use crate::binaries::CodeId;
 
-/// Values are taken out for use, and put back with their new size.
+/// Holds a value for each binary. A value is taken out for use, and put back with its new size.
 pub struct BoundedCache<T> {
     entries: LruCache<CodeId, (usize, T)>,
     bytes: usize,
@@ -23,7 +23,7 @@ impl<T> BoundedCache<T> {
         Some(value)
     }
 
-    /// Drops the oldest entries until this one fits, or is alone.
+    /// Adds `value`, and drops the oldest entries until it fits or is alone.
     pub fn put(&mut self, id: CodeId, bytes: usize, value: T) {
         self.take(id);
         while (self.entries.len() >= self.most_entries || self.bytes + bytes > self.most_bytes)
@@ -35,7 +35,7 @@ impl<T> BoundedCache<T> {
         self.entries.put(id, (bytes, value));
     }
 
-    /// `shrink` returns a value's new size. This does not count as a use.
+    /// Calls `shrink` on each value, which returns its new size. The order of use stays the same.
     pub fn shrink_each(&mut self, mut shrink: impl FnMut(&mut T) -> usize) {
         self.bytes = 0;
         for (_, (bytes, value)) in &mut self.entries {

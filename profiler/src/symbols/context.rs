@@ -1,4 +1,4 @@
-//! The settings, limits and warnings that the naming of all files shares.
+//! Holds the settings, limits and warnings that the naming of all files shares.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ const MOST_WARNINGS: usize = 100;
 
 pub struct Context {
     pub options: Options,
+    /// Once this is set, the user is waiting for us to exit, so nothing slow is started.
     pub hurry: Arc<AtomicBool>,
     pub search: DebugFileSearch,
     warned_of: HashSet<PathBuf>,
@@ -29,7 +30,7 @@ impl Context {
         Self { options, hurry, search, warned_of: HashSet::default() }
     }
 
-    /// Once for each file.
+    /// Logs `problem`, unless there has already been a warning about `file`.
     pub fn warn(&mut self, file: &CodeFile, problem: &str) {
         if self.warned_of.len() < MOST_WARNINGS && self.warned_of.insert(file.path().to_owned()) {
             log::warn!("{} {problem}", printable_path(file.path()));

@@ -21,7 +21,7 @@ use crate::text::printable_path;
 const DEFAULT_SILENCE_SECONDS: u64 = 10;
 const DEFAULT_TOTAL_SECONDS: u64 = 120;
 const DEFAULT_MOST_BYTES: u64 = 4 << 30;
-/// How long a server that failed, or a file that no server had, is not asked for.
+/// A server that failed, or a file that no server had, is left alone for this long.
 const RETRY_DELAY: Duration = Duration::from_secs(600);
 const HURRY_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -47,7 +47,7 @@ impl Server {
 enum DownloadError {
     NotFound,
     Cancelled,
-    /// Of this file alone.
+    /// The server works, but this one file cannot be used.
     BadFile(&'static str),
     ServerFailed(String),
 }
@@ -135,7 +135,7 @@ impl Debuginfod {
         let bar = terminal::show_progress(progress_bar(binary));
         let (sender, receiver) = mpsc::channel();
         let request = (self.agent.clone(), temporary.reopen()?, self.most_bytes, bar.clone());
-        // On a thread of its own, so that Ctrl-C need not wait for the network.
+        // The transfer has a thread of its own, so that Ctrl-C need not wait for the network.
         std::thread::Builder::new().name("debuginfod".into()).spawn(move || {
             let (agent, file, most_bytes, bar) = request;
             sender.send(transfer(&agent, &url, file, most_bytes, &bar))
@@ -168,7 +168,7 @@ fn transfer(
     let body = match agent.get(url).call() {
         Ok(response) => response.into_body(),
         Err(ureq::Error::StatusCode(404)) => return Err(DownloadError::NotFound),
-        // Its text would repeat the address, which may hold a password.
+        // This error's text would repeat the address, which may hold a password.
         Err(ureq::Error::BadUri(_)) => {
             return Err(DownloadError::ServerFailed("not an HTTP address".into()));
         }
@@ -207,7 +207,8 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     NamedTempFile::new_in(dir)
 }
 
-/// Under `sudo -E`, `HOME` is another user's, where root must not write.
+/// Chooses the cache's folder. Under `sudo -E`, `HOME` is another user's, where root must not
+/// write.
 fn cache_dir() -> PathBuf {
     let set = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let is_ours = |dir: &PathBuf| {
@@ -220,7 +221,7 @@ fn cache_dir() -> PathBuf {
     })
 }
 
-/// As for other clients, 0 means no limit.
+/// Reads a limit from the environment. As for other debuginfod clients, 0 means no limit.
 fn number(name: &str, default: u64) -> u64 {
     match env::var(name).ok().and_then(|text| text.trim().parse().ok()) {
         Some(0) => u64::MAX,

@@ -6,7 +6,7 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::binaries::elf::LONGEST_NAME;
 
-/// What compilers append to the copies and pieces that they make of a function.
+/// Compilers append these suffixes to the copies and pieces that they make of a function.
 const CLONE_SUFFIXES: [&str; 13] = [
     "cold",
     "warm",
@@ -25,10 +25,10 @@ const CLONE_SUFFIXES: [&str; 13] = [
 
 const RECURSION_LIMIT: u32 = 192;
 
-/// Leaves out hashes, parameters, return types, symbol versions and clone marks.
+/// Demangles `symbol`, without hashes, parameters, return types, versions or clone suffixes.
 pub fn demangle(symbol: &str) -> String {
     let bare = without_suffixes(symbol);
-    // glibc's prefix for the aliases by which it calls itself.
+    // glibc gives this prefix to the aliases by which it calls itself.
     let bare = bare.strip_prefix("__GI_").unwrap_or(bare);
     rust(bare).or_else(|| cpp(bare)).unwrap_or_else(|| bare.to_owned())
 }
@@ -53,7 +53,7 @@ fn without_suffixes(symbol: &str) -> &str {
 }
 
 fn rust(symbol: &str) -> Option<String> {
-    // A legacy name is valid C++ too. Its hash tells it apart.
+    // A legacy Rust symbol is valid C++ too. Only its hash tells it apart.
     let has_hash = || symbol.rsplit_once("17h").is_some_and(|(_, rest)| rest.len() >= 17);
     if !(symbol.starts_with("_R") || symbol.starts_with("_ZN") && has_hash()) {
         return None;
@@ -81,7 +81,7 @@ fn cpp(symbol: &str) -> Option<String> {
     Some(name)
 }
 
-/// Back-references let a short symbol stand for gigabytes of text.
+/// A string that stops growing, since back-references let a short symbol stand for gigabytes.
 struct BoundedString {
     text: String,
     is_full: bool,

@@ -1,4 +1,4 @@
-//! Names addresses in one ELF file, from the best of what it has.
+//! Names addresses in one ELF file, from its DWARF, Go table, symbols and PLT.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,7 +28,7 @@ pub struct ParsedFile {
     exports: Exports,
     table: Option<SymbolTable>,
     debug_info: Option<DebugInfo>,
-    /// When a server that may have its debug info can be asked again.
+    /// The time at which to ask a failed debuginfod server for this file's debug info again.
     pub retry_at: Option<Instant>,
 }
 
@@ -60,7 +60,7 @@ impl ParsedFile {
         }
     }
 
-    /// The frames at each of the sorted `addresses`; none where there is no name.
+    /// Returns the frames at each of the sorted `addresses`. An address with no name has none.
     pub fn look_up(
         &mut self,
         file: &CodeFile,
@@ -91,7 +91,7 @@ impl ParsedFile {
                 let is_vdso = file.path() == Path::new(VDSO);
                 symbol_at(is_vdso.then(|| vdso::wrapper_of(file, &self.exports, address))??)
             })?;
-            // Neighbouring addresses are mostly in one function.
+            // Neighbouring addresses are mostly in one function, so its name is demangled once.
             if previous.0 != symbol {
                 previous = (symbol.clone(), demangle(&symbol));
             }
@@ -117,7 +117,7 @@ impl ParsedFile {
             + self.debug_info.as_ref().map_or(0, DebugInfo::memory_bytes)
     }
 
-    /// Debug info that fails is dropped.
+    /// Looks `addresses` up in DWARF. Debug info that is corrupt or over a limit is dropped.
     fn frames_from_dwarf(
         &mut self,
         file: &CodeFile,

@@ -1,7 +1,7 @@
 //! Names kernel addresses, by asking the kernel for each.
 //!
-//! That takes microseconds and is right for modules and BPF programs too, whenever they were
-//! loaded. Having it write all of `/proc/kallsyms` takes longer than the rest of a short recording.
+//! Asking takes microseconds and is right for modules and BPF programs too, whenever they were
+//! loaded. Reading all of `/proc/kallsyms` takes longer than the rest of a short recording.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,7 +12,7 @@ use super::demangle::demangle;
 use super::{KERNEL, Named, stand_in};
 use crate::profile::FrameKind;
 
-/// Far more functions than a kernel runs. Only endless new BPF programs could reach it.
+/// A kernel runs far fewer functions than this. Only endless new BPF programs could reach it.
 const MOST_SYMBOLS: usize = 1 << 16;
 
 /// Describes an address as the kernel's `%pS` does: `name+0x12/0x40 [module]`.
@@ -20,7 +20,7 @@ pub type Describe = Box<dyn FnMut(u64) -> Option<String> + Send>;
 
 pub struct KernelSymbols {
     describe: Describe,
-    /// By first address.
+    /// The symbols that the kernel has described so far, by start address.
     known: BTreeMap<u64, KernelSymbol>,
     is_hidden: Option<bool>,
 }
@@ -35,7 +35,8 @@ impl KernelSymbols {
         Self { describe, known: BTreeMap::new(), is_hidden: None }
     }
 
-    /// Leaves the addresses out: they would tell whoever gets the profile where the kernel is.
+    /// Names each address. The results omit addresses, which would tell whoever gets the profile
+    /// where the kernel is.
     pub fn name(&mut self, addresses: &[u64]) -> Vec<Arc<Named>> {
         let unnamed =
             Named::single(&stand_in(KERNEL), 0, "[unnamed kernel code]".into(), FrameKind::Unnamed);
@@ -92,7 +93,7 @@ fn parse(text: &str, address: u64) -> Option<(u64, KernelSymbol)> {
     Some((start, KernelSymbol { end, named }))
 }
 
-/// Where the machine keeps the kernel's symbols from us, we do not get them another way.
+/// Returns whether `/proc/kallsyms` hides its addresses. If so, we respect that and name nothing.
 fn warn_if_hidden() -> bool {
     let lines =
         File::open("/proc/kallsyms").into_iter().flat_map(|file| BufReader::new(file).lines());

@@ -1,4 +1,4 @@
-//! An ELF file that holds names, open and mapped.
+//! Maps an ELF file that holds symbols or debug info.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,12 +12,12 @@ use crate::binaries::{CodeFile, Mapped, elf};
 
 const LARGEST_COPY_BYTES: u64 = 256 << 20;
 const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;
-/// What `xz -9` needs, and a little more.
+/// The decoder may take what `xz -9` needs, and a little more.
 const XZ_MEMORY_BYTES: u64 = 80 << 20;
 
 pub struct MappedElf {
     pub bytes: Rc<Mapped>,
-    /// Whether all of it is in our own memory.
+    /// Whether the bytes are a copy in our own memory, and not a file in the page cache.
     pub is_copy: bool,
 }
 
@@ -28,7 +28,7 @@ impl MappedElf {
         Some(Self { bytes, is_copy: false })
     }
 
-    /// Without `CAP_CHECKPOINT_RESTORE`, a deleted file cannot be opened again, only copied.
+    /// Maps a binary itself. Without `CAP_CHECKPOINT_RESTORE`, a deleted one has to be copied.
     pub fn code(code: &CodeFile) -> Option<Self> {
         match code.reopen() {
             Ok(file) => Self::new(&file),
@@ -37,7 +37,7 @@ impl MappedElf {
         }
     }
 
-    /// The symbol table that Fedora and its kin leave in `.gnu_debugdata`.
+    /// Decompresses the symbol table that Fedora and its kin leave in `.gnu_debugdata`.
     pub fn mini_debug_info(elf: &elf::Elf<'_>) -> Option<Self> {
         let compressed = elf::section(elf, ".gnu_debugdata")?;
         let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, 0).ok()?;

@@ -12,13 +12,13 @@ pub struct NameCache {
     binary: Arc<Binary>,
     by_offset: HashMap<u64, CachedName>,
     bytes: usize,
-    /// As [`super::file::ParsedFile::retry_at`], which may leave its cache sooner.
+    /// A copy of [`super::file::ParsedFile::retry_at`], since the parsed file may be dropped first.
     pub retry_at: Option<Instant>,
 }
 
 struct CachedName {
     named: Arc<Named>,
-    /// Since the last sweep.
+    /// Whether the name was asked for since the last sweep.
     was_used: bool,
 }
 
@@ -31,21 +31,21 @@ impl NameCache {
         self.by_offset.contains_key(&offset)
     }
 
-    /// `offset` has no answer yet.
+    /// Adds the name of `offset`, which must not have one yet.
     pub fn insert(&mut self, offset: u64, address: u64, frames: Vec<NamedFrame>) {
         let named = Arc::new(Named { binary: self.binary.clone(), address, frames });
         self.bytes += named.memory_bytes();
         self.by_offset.insert(offset, CachedName { named, was_used: false });
     }
 
-    /// Also keeps it through the next sweep.
+    /// Returns the name of `offset`, and keeps it through the next sweep.
     pub fn get(&mut self, offset: u64) -> Option<Arc<Named>> {
         let cached = self.by_offset.get_mut(&offset)?;
         cached.was_used = true;
         Some(cached.named.clone())
     }
 
-    /// Drops what was not used since the last sweep.
+    /// Drops the names that were not used since the last sweep.
     pub fn sweep(&mut self) {
         self.by_offset.retain(|_, cached| std::mem::take(&mut cached.was_used));
         self.by_offset.shrink_to(2 * self.by_offset.len());

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-/// What one map's entries may take. Past that, the older ones are dropped.
+/// One map's entries may take this much memory. Past that, the older ones are dropped.
 pub const LARGEST_BYTES: usize = 64 << 20;
 /// Of a file that grew by more than this, only the end is read.
 const LARGEST_READ_BYTES: u64 = 256 << 20;
@@ -17,7 +17,8 @@ const TAIL_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct PerfMap {
-    /// By start address. They never overlap: a later line takes its addresses from earlier ones.
+    /// The entries, by start address. They never overlap: a later line takes its addresses from
+    /// earlier ones.
     entries: BTreeMap<u64, JitSymbol>,
     bytes: usize,
     lines: u64,
@@ -75,7 +76,7 @@ impl PerfMap {
         Ok(())
     }
 
-    /// Bad lines are skipped.
+    /// Adds an entry for each line of `text`, and skips bad lines.
     pub fn add_lines(&mut self, text: &[u8]) {
         for (start, end, name) in text.split(|&byte| byte == b'\n').filter_map(parse_line) {
             self.lines += 1;

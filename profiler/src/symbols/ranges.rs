@@ -1,8 +1,9 @@
-//! Finds what covers an address.
+//! Finds the ranges that hold an address.
 
 use std::ops::Range;
 
-/// Real tables overlap only in aliases and the odd nested function, so a search stops after these.
+/// A search looks at this many ranges. Real tables overlap only in aliases and the odd nested
+/// function.
 const MOST_OVERLAPS: usize = 16;
 
 pub struct RangeIndex<T>(Vec<(Range<u64>, T)>);
@@ -22,7 +23,7 @@ impl<T> RangeIndex<T> {
         Self(entries)
     }
 
-    /// The entries that hold `address`, innermost first.
+    /// Returns the entries that hold `address`, innermost first.
     pub fn covering(&self, address: u64) -> impl Iterator<Item = &(Range<u64>, T)> {
         let started = &self.0[..self.0.partition_point(|(range, _)| range.start <= address)];
         started.iter().rev().take(MOST_OVERLAPS).filter(move |(range, _)| address < range.end)

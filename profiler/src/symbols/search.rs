@@ -28,6 +28,7 @@ pub struct DebugFileSearch {
     debuginfod: Option<Debuginfod>,
 }
 
+/// A path to try, inside either the process's root or our own.
 #[derive(Clone)]
 pub enum SearchPath {
     InProcess(PathBuf),
@@ -35,7 +36,7 @@ pub enum SearchPath {
 }
 
 impl DebugFileSearch {
-    /// `user_dirs` are absolute.
+    /// The paths in `user_dirs`, from `--debug-dir`, must be absolute.
     pub fn new(user_dirs: &[PathBuf], hurry: Arc<AtomicBool>) -> Self {
         Self {
             host: Root::open("/").ok(),
@@ -44,7 +45,7 @@ impl DebugFileSearch {
         }
     }
 
-    /// By build id, by debug link, then from a server if `may_download`.
+    /// Finds the debug file by build id, then by debug link, then on a server if `may_download`.
     pub fn debug_file(
         &mut self,
         code: &CodeFile,
@@ -72,7 +73,7 @@ impl DebugFileSearch {
         }
     }
 
-    /// The file that `dwz` split off `debug`, which was found at `place`.
+    /// Finds the file that `dwz` split off `debug`, which was itself found at `place`.
     pub fn supplement(
         &mut self,
         code: &CodeFile,
@@ -99,14 +100,14 @@ impl DebugFileSearch {
         found.or_else(|| self.download(id, code))
     }
 
-    /// The `.dwp` file. Its units carry ids, so one of another build matches nothing.
+    /// Finds the `.dwp` file. Its units carry ids, so a file of another build matches nothing.
     pub fn package(&self, code: &CodeFile) -> Option<MappedElf> {
         let mut name = code.path().file_name()?.to_owned();
         name.push(".dwp");
         self.first(code, self.by_name(code, &name), |_| true).map(|(found, _)| found)
     }
 
-    /// The `.dwo` file that was written to `path`.
+    /// Finds the `.dwo` file that the compiler wrote to `path`.
     pub fn split_unit(&self, code: &CodeFile, path: &Path) -> Option<MappedElf> {
         let mut places = vec![SearchPath::InProcess(path.to_owned())];
         places.extend(self.by_name(code, path.file_name()?));
@@ -155,7 +156,7 @@ impl DebugFileSearch {
         })
     }
 
-    /// When the first of the servers that failed can be asked again.
+    /// Returns the earliest time at which a server that failed can be asked again.
     pub fn next_retry_at(&self) -> Option<Instant> {
         self.debuginfod.as_ref()?.retry_times().min()
     }

@@ -18,16 +18,16 @@ const HEADER_BYTES: usize = 72;
 const FLAG_TOP_FRAME: u8 = 1;
 const FLAG_WRITES_SP: u8 = 2;
 const LONGEST_SCAN_BYTES: usize = 1 << 30;
-/// The text's start, in words from the start of the table's header and of `moduledata`.
+/// These fields hold the text's start. They count words into the table's header and `moduledata`.
 const HEADER_TEXT_FIELD: u64 = 3;
 const MODULE_TEXT_FIELD: u64 = 22;
 
-/// What differs between versions.
+/// The sizes and offsets that differ between versions of Go.
 struct VersionLayout {
     record_bytes: usize,
     call_bytes: usize,
     call_name_field: usize,
-    /// In words from the start of `moduledata`.
+    /// The field of `moduledata`, counted in words, that points to the functions' data.
     function_data_field: u64,
 }
 
@@ -129,7 +129,7 @@ impl<'a> GoTable<'a> {
             0xffff_fff1 => &GO_1_20,
             _ => return None,
         };
-        // Two zeroes, the instruction quantum and the pointer size.
+        // The magic number is followed by two zeroes, the instruction quantum and the pointer size.
         if bytes.len() < HEADER_BYTES || bytes[4..8] != [0, 0, 1, 8] {
             return None;
         }
@@ -153,7 +153,7 @@ impl<'a> GoTable<'a> {
         self.functions_in(address..address.checked_add(1)?).next()
     }
 
-    /// The functions that overlap `addresses`, in order.
+    /// Returns the functions that overlap `addresses`, in order.
     pub fn functions_in(&self, addresses: Range<u64>) -> impl Iterator<Item = GoFunction<'a>> {
         let after = self.index.partition_point(|entry| self.start_of(entry) <= addresses.start);
         (self.index[after.saturating_sub(1)..].windows(2))
@@ -181,23 +181,23 @@ impl<'a> GoTable<'a> {
 }
 
 impl GoFunction<'_> {
-    /// Whether Go's own tracebacks end here.
+    /// Whether Go's own tracebacks end at this function.
     pub fn is_top_frame(&self) -> bool {
         self.flags & FLAG_TOP_FRAME != 0
     }
 
-    /// Whether it moves the stack pointer in ways that [`Self::frame_sizes`] does not describe.
+    /// Whether the function moves the stack pointer in ways that [`Self::frame_sizes`] omits.
     pub fn switches_stacks(&self) -> bool {
         self.flags & FLAG_WRITES_SP != 0
     }
 
-    /// For each stretch of code, the bytes between the stack pointer and the return address.
+    /// Returns the bytes between the stack pointer and the return address, for each range of code.
     pub fn frame_sizes(&self) -> impl Iterator<Item = (Range<u64>, i32)> {
         pc_values(self.frame_sizes, self.addresses.clone())
     }
 }
 
-/// Decodes a table that gives a value for each stretch of a function's code.
+/// Decodes a pc-value table, which gives a value for each range of a function's code.
 fn pc_values(bytes: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<u64>, i32)> {
     let mut bytes = EndianSlice::new(bytes, LittleEndian);
     let (mut address, mut value) = (function.start, -1i32);
@@ -210,7 +210,7 @@ fn pc_values(bytes: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<
     })
 }
 
-/// An obfuscator may leave a name empty.
+/// Unlike [`elf::string_at`], this accepts an empty name, which an obfuscator may leave.
 fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
     (offset <= table.len()).then(|| elf::string_at(table, offset).unwrap_or_default())
 }

@@ -20,7 +20,7 @@ impl<'a> Pointers<'a> {
         Self { elf, relocations: &all[..all.len().min(MOST_RELOCATIONS)] }
     }
 
-    /// `moduledata` starts with the address of the table, and nothing else holds that.
+    /// Finds `moduledata`, which starts with the address of the table. Nothing else holds that.
     pub fn module(&self, table: u64) -> Option<u64> {
         let in_section = |name| {
             let section = self.elf.section_by_name(name)?;
@@ -34,7 +34,7 @@ impl<'a> Pointers<'a> {
         })
     }
 
-    /// The pointer that is `index` words after `base`.
+    /// Reads the pointer that is `index` words after `base`.
     pub fn field(&self, base: u64, index: u64) -> Option<u64> {
         let address = base.checked_add(8 * index)?;
         let mut loaded = self.elf.sections().filter(|section| section.address() != 0);

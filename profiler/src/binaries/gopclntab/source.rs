@@ -1,4 +1,4 @@
-//! The source positions and inlined calls that Go records for its own tracebacks.
+//! Reads the source positions and inlined calls that Go records for its own tracebacks.
 
 use super::{GoFunction, GoTable, pc_values, string_at, u32_at};
 
@@ -6,8 +6,9 @@ const FILES_FIELD: usize = 20;
 const LINES_FIELD: usize = 24;
 const TABLE_COUNT_FIELD: usize = 28;
 const UNIT_FIELD: usize = 32;
-/// Which of a function's tables gives the innermost inlined call, and which of its data the calls.
+/// This one of a function's pc-value tables gives the index of the innermost inlined call.
 const CALL_INDEX_TABLE: usize = 2;
+/// This one of a function's data offsets leads to the array of its inlined calls.
 const CALLS_DATA: usize = 3;
 
 const DEEPEST_INLINING: usize = 128;
@@ -20,7 +21,7 @@ pub struct GoFrame<'a> {
 }
 
 impl<'a> GoTable<'a> {
-    /// The function, then those inlined into it at `address`, outermost first.
+    /// Returns the function, then those inlined into it at `address`, outermost first.
     pub fn frames_at(&self, function: &GoFunction<'a>, address: u64) -> Vec<GoFrame<'a>> {
         let function_alone = || vec![GoFrame { name: function.name, file: &[], line: 0 }];
         self.walk_calls(function, address).unwrap_or_else(function_alone)
@@ -68,7 +69,7 @@ impl<'a> GoTable<'a> {
         self.function_data.get(offset as usize..)
     }
 
-    /// The value at `address` of the table that `field` points to, unless it is negative.
+    /// Returns the value at `address` in the table that `field` points to, unless it is negative.
     fn value(&self, function: &GoFunction<'a>, field: usize, address: u64) -> Option<usize> {
         let offset = u32_at(function.record, field).filter(|&offset| offset != 0)?;
         let table = self.pc_values.get(offset as usize..)?;

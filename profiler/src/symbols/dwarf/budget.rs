@@ -1,4 +1,4 @@
-//! The time and memory that one file's debug info may take.
+//! Limits the time and memory that one file's debug info may take.
 
 use std::cell::Cell;
 
@@ -21,7 +21,7 @@ impl From<gimli::Error> for Error {
     }
 }
 
-/// Lets a corrupt part cost only what it would have said.
+/// Treats a corrupt part as empty, so that the rest of the file still gives names.
 pub fn default_if_corrupt<T: Default>(result: Result<T>) -> Result<T> {
     if let Err(Error::Corrupt) = result { Ok(T::default()) } else { result }
 }
@@ -37,15 +37,19 @@ impl<'a> Budget<'a> {
         Self { deadline, bytes_left: Cell::new(bytes), steps: Cell::new(0) }
     }
 
-    /// Also looks at the clock.
+    /// Takes `bytes` from the budget, and checks the deadline.
     pub fn spend(&self, bytes: usize) -> Result<()> {
         self.bytes_left.set(self.bytes_left.get().checked_sub(bytes).ok_or(Error::TooLarge)?);
+        self.check_deadline()
+    }
+
+    pub fn check_deadline(&self) -> Result<()> {
         if self.deadline.has_passed() { Err(Error::TooSlow) } else { Ok(()) }
     }
 
-    /// For work that takes less time than a look at the clock.
+    /// Checks the deadline on every 256th call, for steps that are quicker than reading the clock.
     pub fn step(&self) -> Result<()> {
         self.steps.set(self.steps.get().wrapping_add(1));
-        if self.steps.get() == 0 { self.spend(0) } else { Ok(()) }
+        if self.steps.get() == 0 { self.check_deadline() } else { Ok(()) }
     }
 }

@@ -15,7 +15,7 @@ const DEEPEST_INLINING: usize = 256;
 #[derive(Clone, Default)]
 pub struct Scope {
     pub name: FunctionName,
-    /// Where the call was. `None` for a function.
+    /// The position of the inlined call. A function has none.
     pub call: Option<SourcePosition>,
     depth: isize,
 }
@@ -38,7 +38,7 @@ pub fn index(unit: &Unit<'_, '_>) -> Result<RangeIndex<UnitOffset>> {
     Ok(RangeIndex::new(functions))
 }
 
-/// For each of the sorted `addresses`, all in `function`, its scopes, outermost first.
+/// Returns each address's scopes, outermost first. `addresses` are sorted and all in `function`.
 pub fn scopes(
     unit: &Unit<'_, '_>,
     function: UnitOffset,
@@ -82,7 +82,7 @@ fn inlined_call(unit: &Unit<'_, '_>, entry: &Entry<'_>, depth: isize) -> Result<
     Ok(Scope { name: default_if_corrupt(unit.name_of(entry.offset()))?, call, depth })
 }
 
-/// The next entry with this tag that has addresses, before the walk rises above `least_depth`.
+/// Returns the next entry that has this tag and addresses, until the depth is below `least_depth`.
 fn next_with_code<'a>(
     unit: &Unit<'_, 'a>,
     entries: &mut EntriesRaw<'_, Slice<'a>>,
@@ -115,7 +115,7 @@ pub fn ranges_of<'a>(unit: &Unit<'_, 'a>, entry: &Entry<'a>) -> Result<Vec<Range
             unit.units.budget.spend(size_of::<(Range<u64>, usize)>())?;
         }
     }
-    unit.units.budget.spend(0)?;
+    unit.units.budget.check_deadline()?;
     Ok(found)
 }
 

@@ -1,4 +1,4 @@
-//! Source files and lines, from a unit's line program.
+//! Finds source files and lines in a unit's line program.
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ impl<'u, 'a> LineProgram<'u, 'a> {
         Ok(Some(Self { unit, program, paths: HashMap::default() }))
     }
 
-    /// The position of each of the sorted `addresses`.
+    /// Returns the source position of each of the sorted `addresses`.
     pub fn positions(&self, addresses: &[u64]) -> Result<Vec<Option<SourcePosition>>> {
         let mut positions = vec![None; addresses.len()];
         let mut rows = self.program.clone().rows();
@@ -56,7 +56,7 @@ impl<'u, 'a> LineProgram<'u, 'a> {
         Ok(positions)
     }
 
-    /// Empty if there is no such file.
+    /// Returns the path of the file with this index, or an empty one if there is no such file.
     pub fn path(&mut self, file: u64) -> Result<String> {
         if !self.paths.contains_key(&file) {
             let path = self.join_path(file).unwrap_or_default();
@@ -83,7 +83,7 @@ fn check_size(mut section: Slice<'_>, offset: DebugLineOffset) -> Result<()> {
     section.skip(offset.0)?;
     let (length, format) = section.read_initial_length()?;
     if section.read_u16()? >= 5 {
-        // The sizes of an address and of a segment selector.
+        // DWARF 5 puts the sizes of an address and of a segment selector here.
         section.skip(2)?;
     }
     let header_length = section.read_length(format)?;

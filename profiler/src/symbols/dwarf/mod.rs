@@ -1,4 +1,4 @@
-//! Inlined frames and source lines, from DWARF.
+//! Finds inlined frames and source lines in DWARF.
 //!
 //! Work follows the addresses asked for: only their units are read, and only their functions'
 //! inlined calls. What is kept between batches is offsets, never parsed entries.
@@ -30,15 +30,16 @@ use units::{Unit, Units};
 
 pub struct DebugFiles {
     pub main: Rc<Mapped>,
-    /// From `dwz`.
+    /// The file that `dwz` moved shared entries to.
     pub supplement: Option<Rc<Mapped>>,
-    /// A `.dwp` file.
+    /// The `.dwp` file, which holds split units.
     pub package: Option<Rc<Mapped>>,
 }
 
+/// A function or an inlined call, with its position in the source.
 #[derive(Default)]
 pub struct SourceFrame {
-    /// Empty where DWARF has only a line, as for assembly.
+    /// The name is empty where DWARF has only a line, as for assembly.
     pub name: FunctionName,
     pub source_file: String,
     pub line: u32,
@@ -48,14 +49,14 @@ pub struct DebugInfo {
     main: Sections,
     supplement: Option<Sections>,
     package: Option<Sections>,
-    /// From `.debug_aranges`, which may leave units out.
+    /// The offsets of the units that `.debug_aranges` lists. It may leave units out.
     listed_units: RangeIndex<usize>,
-    /// Made when an address is in no listed unit.
+    /// The offsets of all other units, which are read once an address is in no listed unit.
     other_units: Option<RangeIndex<usize>>,
     functions: FunctionIndex,
 }
 
-/// The functions of the units read so far.
+/// The address ranges of the functions in the units read so far.
 struct FunctionIndex {
     by_unit: HashMap<usize, RangeIndex<UnitOffset>>,
     bytes: usize,
@@ -80,7 +81,7 @@ impl DebugInfo {
         })
     }
 
-    /// The frames at each of the sorted `addresses` that has any, outermost first.
+    /// Returns the frames at each of the sorted `addresses` that has any, outermost first.
     pub fn look_up(
         &mut self,
         addresses: &[u64],
@@ -172,7 +173,7 @@ impl FunctionIndex {
         };
         let frames = |(chain, mut position): (Vec<Scope>, Option<functions::SourcePosition>)| {
             let mut frames = Vec::with_capacity(chain.len());
-            // A frame is at the place where it calls the next.
+            // An outer frame's position is that of its call to the next frame.
             for scope in chain.into_iter().rev() {
                 let (source_file, line) = match (&mut lines, position) {
                     (Some(lines), Some(position)) => (lines.path(position.file)?, position.line),

@@ -1,4 +1,4 @@
-//! A file's DWARF sections, unpacked only as far as they are read.
+//! Holds a file's DWARF sections, and decompresses them only as far as they are read.
 
 use std::convert::Infallible;
 use std::io::{Cursor, Read};
@@ -16,7 +16,7 @@ use crate::binaries::elf::{self, Elf};
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 pub type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
 
-/// All that names need. Locations, macros and types stay untouched.
+/// Naming needs only these sections. Locations, macros and types stay untouched.
 const NEEDED: [SectionId; 10] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
@@ -30,7 +30,7 @@ const NEEDED: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
-/// Never read, but gimli checks a package's index against them.
+/// These sections are never read, but gimli checks a package's index against them.
 const INDEXED_IN_PACKAGES: [SectionId; 5] = [
     SectionId::DebugLine,
     SectionId::DebugLoc,
@@ -46,7 +46,7 @@ const LONGEST_UNIT_LENGTH_FIELD: usize = 12;
 pub enum SectionSet {
     WithLines,
     WithoutLines,
-    /// A `.dwo` or `.dwp` file.
+    /// The sections of a `.dwo` or `.dwp` file, which have names of their own.
     Split,
 }
 
@@ -74,7 +74,7 @@ impl AsRef<[u8]> for FileRange {
 }
 
 impl Sections {
-    /// Unpacks all but `.debug_info`, and charges the budget for that too.
+    /// Decompresses every section but `.debug_info`, whose full size is still charged to `budget`.
     pub fn new(file: &Rc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
         let elf = elf::parse(file).ok_or(Error::Corrupt)?;
         let extra: &[_] = match set {
@@ -132,7 +132,7 @@ impl Sections {
         self.file.release_pages();
     }
 
-    /// Once everything is unpacked.
+    /// The memory that the sections take once all of them are decompressed.
     pub fn memory_bytes(&self) -> usize {
         let bytes = |(_, section): &(_, Section)| match section {
             Section::Uncompressed(_) => 0,
@@ -186,14 +186,14 @@ impl Section {
         }
     }
 
-    /// A corrupt stream leaves the section short.
+    /// Decompresses the first `end` bytes. A corrupt stream leaves the section short.
     fn decompress_to(&mut self, end: usize, budget: &Budget<'_>) -> Result<()> {
         let Self::Compressed { buffer, filled, decoder } = self else { return Ok(()) };
         let end = end.min(buffer.len());
         while *filled < end
             && let Some(stream) = decoder
         {
-            budget.spend(0)?;
+            budget.check_deadline()?;
             let step_end = end.min(*filled + DECOMPRESSION_STEP_BYTES);
             let read = stream.read(&mut buffer[*filled..step_end]).unwrap_or(0);
             *filled += read;

@@ -1,4 +1,5 @@
-//! Split DWARF: the binary holds skeleton units, and `.dwo` files or a `.dwp` file the rest.
+//! Reads split DWARF: the binary holds skeleton units, and `.dwo` files or a `.dwp` file hold the
+//! rest.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

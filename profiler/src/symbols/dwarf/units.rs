@@ -18,7 +18,7 @@ use crate::symbols::demangle::{demangle, is_mangled};
 
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;
 
-/// A parsed table takes 25 times its size in the file.
+/// A parsed table of abbreviations takes 25 times its size in the file.
 const LARGEST_ABBREVIATIONS_BYTES: usize = 1 << 20;
 const ABBREVIATIONS_KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const MOST_REFERENCES: u8 = 8;
@@ -26,7 +26,7 @@ const MOST_REFERENCES: u8 = 8;
 /// One file's `.debug_info`, for the length of one batch of addresses.
 pub struct Units<'a> {
     dwarf: Dwarf<'a>,
-    /// What `dwz` moved out to a file that several binaries share.
+    /// The units that `dwz` moved out to a file that several binaries share.
     supplement: Option<&'a Units<'a>>,
     is_partly_compressed: bool,
     pub budget: &'a Budget<'a>,
@@ -43,7 +43,7 @@ pub struct Unit<'u, 'a> {
 #[derive(Clone, Default)]
 pub struct FunctionName {
     pub text: String,
-    /// Whether it came from a mangled name, and so has its namespaces.
+    /// Whether the text came from a mangled name, and so has its namespaces.
     pub is_qualified: bool,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Units<'a> {
         &self.dwarf
     }
 
-    /// Where each unit starts, as far as they are unpacked and sound.
+    /// Returns where each unit starts, up to the first that is corrupt or still compressed.
     pub fn offsets(&self) -> Result<&[usize]> {
         if let Some(offsets) = self.offsets.get() {
             return Ok(offsets);
@@ -80,9 +80,10 @@ impl<'a> Units<'a> {
         Ok(self.offsets.get_or_init(|| offsets))
     }
 
-    /// Unlike `gimli::Unit::new`, leaves the line program alone: its section may not be unpacked.
+    /// Opens a unit without its line program, whose section may not be loaded. `gimli::Unit::new`
+    /// would parse that too.
     pub fn open(&self, offset: usize) -> Result<Unit<'_, 'a>> {
-        self.budget.spend(0)?;
+        self.budget.check_deadline()?;
         let header = self.dwarf.unit_header(DebugInfoOffset(offset))?;
         let (encoding, file_type) = (header.encoding(), self.dwarf.file_type);
         let mut unit = gimli::Unit {
@@ -152,7 +153,7 @@ impl<'a> Unit<'_, 'a> {
 
     pub fn string(&self, value: AttributeValue<Slice<'a>>) -> Result<String> {
         let bytes = self.with_dwarf().attr_string(value)?.slice();
-        self.units.budget.spend(0)?;
+        self.units.budget.check_deadline()?;
         Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_NAME)]).into_owned())
     }
 
