@@ -1,4 +1,4 @@
-//! An ELF file that holds names, open and mapped.
+//! Maps an ELF file that holds symbols or debug info.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,37 +12,36 @@ use crate::binaries::{CodeFile, Mapped, elf};
 
 const LARGEST_COPY_BYTES: u64 = 256 << 20;
 const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;
-/// What `xz -9` needs, and a little more.
+/// The decoder may take what `xz -9` needs, and a little more.
 const XZ_MEMORY_BYTES: u64 = 80 << 20;
 
-pub struct Opened {
-    pub file: File,
+pub struct MappedElf {
     pub bytes: Rc<Mapped>,
-    /// Whether all of it is in our own memory.
+    /// Whether the bytes are a copy in our own memory, and not a file in the page cache.
     pub is_copy: bool,
 }
 
-impl Opened {
-    pub fn new(file: File) -> Option<Self> {
-        let bytes = Rc::new(Mapped::new(&file).ok()?);
+impl MappedElf {
+    pub fn new(file: &File) -> Option<Self> {
+        let bytes = Rc::new(Mapped::new(file).ok()?);
         elf::parse(&bytes)?;
-        Some(Self { file, bytes, is_copy: false })
+        Some(Self { bytes, is_copy: false })
     }
 
-    /// Without `CAP_CHECKPOINT_RESTORE`, a deleted file cannot be opened again, only copied.
+    /// Maps a binary itself. Without `CAP_CHECKPOINT_RESTORE`, a deleted one has to be copied.
     pub fn code(code: &CodeFile) -> Option<Self> {
         match code.reopen() {
-            Ok(file) => Self::new(file),
+            Ok(file) => Self::new(&file),
             Err(_) if code.bytes().len() as u64 > LARGEST_COPY_BYTES => None,
             Err(_) => Self::in_memory(&code.bytes()[..], LARGEST_COPY_BYTES),
         }
     }
 
-    /// The symbol table that Fedora and its kin leave in `.gnu_debugdata`.
+    /// Decompresses the symbol table that Fedora and its kin leave in `.gnu_debugdata`.
     pub fn mini_debug_info(elf: &elf::Elf<'_>) -> Option<Self> {
-        let packed = elf::section(elf, ".gnu_debugdata")?;
+        let compressed = elf::section(elf, ".gnu_debugdata")?;
         let stream = Stream::new_stream_decoder(XZ_MEMORY_BYTES, 0).ok()?;
-        Self::in_memory(XzDecoder::new_stream(packed, stream), LARGEST_MINI_DEBUG_INFO_BYTES)
+        Self::in_memory(XzDecoder::new_stream(compressed, stream), LARGEST_MINI_DEBUG_INFO_BYTES)
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -52,7 +51,7 @@ impl Opened {
     fn in_memory(source: impl Read, most_bytes: u64) -> Option<Self> {
         let mut file = File::from(memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
         io::copy(&mut source.take(most_bytes), &mut file).ok()?;
-        Some(Self { is_copy: true, ..Self::new(file)? })
+        Some(Self { is_copy: true, ..Self::new(&file)? })
     }
 }
 
@@ -61,9 +60,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unpacking_stops_at_the_limit() {
+    fn a_copy_stops_at_the_limit() {
         let mut bomb = io::repeat(0).take(1 << 20);
-        assert!(Opened::in_memory(&mut bomb, 4096).is_none());
+        assert!(MappedElf::in_memory(&mut bomb, 4096).is_none());
         assert_eq!(bomb.limit(), (1 << 20) - 4096);
     }
 }
