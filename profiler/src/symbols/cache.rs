@@ -1,18 +1,18 @@
-//! Keeps what was used last, within limits.
+//! Keeps the most recently used values, within limits on their number and total size.
 
 use lru::LruCache;
 
 use crate::binaries::CodeId;
 
-/// Values are taken out for use, and put back with their new size.
-pub struct Cache<T> {
+/// Holds a value for each binary. A value is taken out for use, and put back with its new size.
+pub struct BoundedCache<T> {
     entries: LruCache<CodeId, (usize, T)>,
     bytes: usize,
     most_entries: usize,
     most_bytes: usize,
 }
 
-impl<T> Cache<T> {
+impl<T> BoundedCache<T> {
     pub fn new(most_entries: usize, most_bytes: usize) -> Self {
         Self { entries: LruCache::unbounded(), bytes: 0, most_entries, most_bytes }
     }
@@ -23,7 +23,7 @@ impl<T> Cache<T> {
         Some(value)
     }
 
-    /// Drops the oldest entries until this one fits, or is alone.
+    /// Adds `value`, and drops the oldest entries until it fits or is alone.
     pub fn put(&mut self, id: CodeId, bytes: usize, value: T) {
         self.take(id);
         while (self.entries.len() >= self.most_entries || self.bytes + bytes > self.most_bytes)
@@ -35,7 +35,7 @@ impl<T> Cache<T> {
         self.entries.put(id, (bytes, value));
     }
 
-    /// `shrink` returns a value's new size. This does not count as a use.
+    /// Calls `shrink` on each value, which returns its new size. The order of use stays the same.
     pub fn shrink_each(&mut self, mut shrink: impl FnMut(&mut T) -> usize) {
         self.bytes = 0;
         for (_, (bytes, value)) in &mut self.entries {
@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_go_first() {
-        let mut cache = Cache::new(3, 100);
+        let mut cache = BoundedCache::new(3, 100);
         for id in [0, 1, 2, 0, 3] {
             cache.put(CodeId(id), 10, id);
         }
@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn shrinking_makes_room() {
-        let mut cache = Cache::new(3, 100);
+        let mut cache = BoundedCache::new(3, 100);
         (0..2).for_each(|id| cache.put(CodeId(id), 50, id));
         cache.shrink_each(|_| 10);
         cache.put(CodeId(2), 90, 2);

@@ -1,4 +1,4 @@
-//! The settings, limits and warnings that the naming of all files shares.
+//! Holds the settings, limits and warnings that the naming of all files shares.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::Options;
 use super::dwarf::{self, Budget};
 use super::guard::{Deadline, contain_panic};
-use super::search::Search;
+use super::search::DebugFileSearch;
 use crate::binaries::CodeFile;
 use crate::text::printable_path;
 
@@ -18,18 +18,19 @@ const MOST_WARNINGS: usize = 100;
 
 pub struct Context {
     pub options: Options,
+    /// Once this is set, the user is waiting for us to exit, so nothing slow is started.
     pub hurry: Arc<AtomicBool>,
-    pub search: Search,
+    pub search: DebugFileSearch,
     warned_of: HashSet<PathBuf>,
 }
 
 impl Context {
     pub fn new(options: Options, hurry: Arc<AtomicBool>) -> Self {
-        let search = Search::new(&options.debug_dirs, hurry.clone());
+        let search = DebugFileSearch::new(&options.debug_dirs, hurry.clone());
         Self { options, hurry, search, warned_of: HashSet::default() }
     }
 
-    /// Once for each file.
+    /// Logs `problem`, unless there has already been a warning about `file`.
     pub fn warn(&mut self, file: &CodeFile, problem: &str) {
         if self.warned_of.len() < MOST_WARNINGS && self.warned_of.insert(file.path().to_owned()) {
             log::warn!("{} {problem}", printable_path(file.path()));
@@ -45,7 +46,7 @@ impl Context {
         &mut self,
         file: &CodeFile,
         held_bytes: usize,
-        read: impl FnOnce(&Search, &Budget<'_>) -> Result<T, dwarf::Error>,
+        read: impl FnOnce(&DebugFileSearch, &Budget<'_>) -> Result<T, dwarf::Error>,
     ) -> Option<T> {
         let bytes = self.options.debug_memory_bytes.saturating_sub(held_bytes);
         let budget = Budget::new(Deadline::start(&self.hurry), bytes);

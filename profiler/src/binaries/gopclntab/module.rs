@@ -3,7 +3,7 @@
 use object::elf::Rela64;
 use object::{LittleEndian as LE, Object, ObjectSection};
 
-use super::{LONGEST_SCAN_BYTES, word};
+use super::{LONGEST_SCAN_BYTES, u64_at};
 
 const MOST_RELOCATIONS: usize = 4 << 20;
 
@@ -20,7 +20,7 @@ impl<'a> Pointers<'a> {
         Self { elf, relocations: &all[..all.len().min(MOST_RELOCATIONS)] }
     }
 
-    /// `moduledata` starts with the address of the table, and nothing else holds that.
+    /// Finds `moduledata`, which starts with the address of the table. Nothing else holds that.
     pub fn module(&self, table: u64) -> Option<u64> {
         let in_section = |name| {
             let section = self.elf.section_by_name(name)?;
@@ -34,11 +34,11 @@ impl<'a> Pointers<'a> {
         })
     }
 
-    /// The pointer that is `index` words after `base`.
+    /// Reads the pointer that is `index` words after `base`.
     pub fn field(&self, base: u64, index: u64) -> Option<u64> {
         let address = base.checked_add(8 * index)?;
         let mut loaded = self.elf.sections().filter(|section| section.address() != 0);
-        let stored = loaded.find_map(|section| word(section.data_range(address, 8).ok()??, 0));
+        let stored = loaded.find_map(|section| u64_at(section.data_range(address, 8).ok()??, 0));
         stored.filter(|&pointer| pointer != 0).or_else(|| {
             let found = self.relocations.iter().find(|r| r.r_offset.get(LE) == address)?;
             Some(found.r_addend.get(LE) as u64)

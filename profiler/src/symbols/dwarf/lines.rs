@@ -1,4 +1,4 @@
-//! Source files and lines, from a unit's line program.
+//! Finds source files and lines in a unit's line program.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gimli::{DebugLineOffset, IncompleteLineProgram, Reader, Section};
 
 use super::budget::{Error, Result};
-use super::functions::{Position, live};
+use super::functions::{SourcePosition, unless_discarded};
 use super::sections::Slice;
 use super::units::Unit;
 
@@ -14,13 +14,13 @@ use super::units::Unit;
 const LARGEST_HEADER_BYTES: usize = 4 << 20;
 const LARGEST_PROGRAM_BYTES: usize = 128 << 20;
 
-pub struct Lines<'u, 'a> {
+pub struct LineProgram<'u, 'a> {
     unit: &'u Unit<'u, 'a>,
     program: IncompleteLineProgram<Slice<'a>>,
     paths: HashMap<u64, String>,
 }
 
-impl<'u, 'a> Lines<'u, 'a> {
+impl<'u, 'a> LineProgram<'u, 'a> {
     pub fn new(unit: &'u Unit<'u, 'a>) -> Result<Option<Self>> {
         let Some(offset) = unit.line_program else { return Ok(None) };
         let (section, inner) = (&unit.units.dwarf().debug_line, &unit.inner);
@@ -29,15 +29,18 @@ impl<'u, 'a> Lines<'u, 'a> {
         Ok(Some(Self { unit, program, paths: HashMap::default() }))
     }
 
-    /// The position of each of the sorted `addresses`.
-    pub fn positions(&self, addresses: &[u64]) -> Result<Vec<Option<Position>>> {
+    /// Returns the source position of each of the sorted `addresses`.
+    pub fn positions(&self, addresses: &[u64]) -> Result<Vec<Option<SourcePosition>>> {
         let mut positions = vec![None; addresses.len()];
         let mut rows = self.program.clone().rows();
         let (mut previous, mut is_live) = (None, true);
         while let Ok(Some((_, row))) = rows.next_row() {
             self.unit.units.budget.step()?;
             match previous {
-                None => is_live = live(gimli::Range { begin: row.address(), end: !0 }).is_some(),
+                None => {
+                    is_live =
+                        unless_discarded(gimli::Range { begin: row.address(), end: !0 }).is_some()
+                }
                 Some((start, position)) if is_live && start < row.address() => {
                     let before = |end| addresses.partition_point(|&address| address < end);
                     for found in &mut positions[before(start)..before(row.address())] {
@@ -47,13 +50,13 @@ impl<'u, 'a> Lines<'u, 'a> {
                 Some(_) => {}
             }
             let line = row.line().map_or(0, |line| line.get() as u32);
-            let position = Position { file: row.file_index(), line };
+            let position = SourcePosition { file: row.file_index(), line };
             previous = (!row.end_sequence()).then_some((row.address(), position));
         }
         Ok(positions)
     }
 
-    /// Empty if there is no such file.
+    /// Returns the path of the file with this index, or an empty one if there is no such file.
     pub fn path(&mut self, file: u64) -> Result<String> {
         if !self.paths.contains_key(&file) {
             let path = self.join_path(file).unwrap_or_default();
@@ -80,7 +83,7 @@ fn check_size(mut section: Slice<'_>, offset: DebugLineOffset) -> Result<()> {
     section.skip(offset.0)?;
     let (length, format) = section.read_initial_length()?;
     if section.read_u16()? >= 5 {
-        // The sizes of an address and of a segment selector.
+        // DWARF 5 puts the sizes of an address and of a segment selector here.
         section.skip(2)?;
     }
     let header_length = section.read_length(format)?;
