@@ -1,7 +1,6 @@
 //! Looks addresses up in a `.symtab`, which is read in place.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
 use std::ffi::CStr;
 use std::rc::Rc;
 
@@ -100,7 +99,9 @@ impl SymbolReader<'_> {
         let by_address = self.by_address.get_or_init(|| {
             let naming = (0..).zip(symbols).filter(|(_, it)| NAMING_TYPES.contains(&it.st_type()));
             let mut indices: Box<[u32]> = naming.map(|(index, _)| index).collect();
-            indices.sort_unstable_by_key(|index| (start(index), Reverse(size(index))));
+            indices.sort_unstable_by(|a, b| {
+                start(a).cmp(&start(b)).then_with(|| size(b).cmp(&size(a)))
+            });
             indices
         });
 
