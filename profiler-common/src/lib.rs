@@ -12,6 +12,7 @@ pub mod control;
 pub mod count;
 pub mod reason;
 pub mod rule;
+pub mod runtimes;
 pub mod settings;
 pub mod stack;
 pub mod wait;

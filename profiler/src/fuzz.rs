@@ -13,6 +13,7 @@ use crate::input;
 use crate::output::{Format, diff};
 use crate::processes::procfs;
 use crate::profile::compare::Comparison;
+use crate::runtimes::python;
 use crate::symbols::perf_map::PerfMap;
 use crate::unwind::rules::{Elf, Landmarks, RuleMaker};
 
@@ -77,6 +78,18 @@ pub fn perf_records(data: &[u8]) {
 
 pub fn proc_maps(data: &[u8]) {
     procfs::parse_maps(data).for_each(|region| assert!(region.start < region.end));
+}
+
+/// `data` is read as an ELF file, as a line table of each format, and as source.
+pub fn python(data: &[u8]) {
+    black_box((python::detect::detect(data), python::detect::copies(data)));
+    for minor in [9, 10, 11] {
+        black_box([0, 7, 300, u32::MAX].map(|unit| python::lines::line(minor, data, 5, unit)));
+    }
+    let scopes = python::qualified::Scopes::new(&String::from_utf8_lossy(data));
+    for (name, line) in ["f", "<lambda>", "<listcomp>"].into_iter().cycle().zip(1..32) {
+        assert!(scopes.qualified_name(name, line).is_none_or(|found| found.ends_with(name)));
+    }
 }
 
 pub fn btf(data: &[u8]) {

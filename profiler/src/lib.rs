@@ -4,6 +4,7 @@
 //! `docs/architecture.md` maps the modules.
 
 mod agent;
+mod arch;
 mod binaries;
 mod bpf;
 mod cli;
@@ -17,6 +18,8 @@ mod pprof;
 mod preflight;
 mod processes;
 mod profile;
+#[allow(dead_code, reason = "nothing records script frames yet")]
+mod runtimes;
 mod session;
 mod signals;
 mod sudo;

@@ -6,6 +6,7 @@ use crate::cargo::cargo;
 use crate::shell::{Run, announce, command, source_files, target_dir};
 use crate::{ebpf, packages};
 
+const PYTHON_HEADERS: &str = "/usr/include/python3.11";
 const DENY_WARNINGS: [&str; 2] = ["--", "-Dwarnings"];
 
 pub fn all() -> Result<()> {
@@ -31,7 +32,7 @@ fn c_and_cpp() -> Result<()> {
     for (compiler, patterns) in [("gcc", &["*.c"][..]), ("g++", &["*.cc", "*.cpp"])] {
         for file in source_files(patterns)? {
             let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-S", "-o", "/dev/null"];
-            command(compiler).args(flags).arg(file).run()?;
+            command(compiler).args(flags).args(["-isystem", PYTHON_HEADERS]).arg(file).run()?;
         }
     }
     Ok(())

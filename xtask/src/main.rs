@@ -7,6 +7,7 @@ mod ebpf;
 mod fuzz;
 mod lint;
 mod packages;
+mod python;
 mod shell;
 mod test;
 mod vm;
@@ -29,11 +30,17 @@ enum Task {
         args: Vec<OsString>,
     },
     /// Run the linters, the tests, and a short pass on each test kernel
-    Test,
+    Test {
+        /// Test every supported version of each language runtime, not only Debian's and the newest
+        #[arg(long)]
+        all: bool,
+    },
     /// Run only the formatters, linters and type checkers
     Lint,
     /// Rebuild the committed eBPF object
     BuildEbpf,
+    /// Rewrite the committed table of CPython's offsets from each version's headers
+    PythonLayouts,
     /// Run the kernel-facing tests, or a command, in QEMU on Debian's kernels
     Vm(vm::Args),
     /// Measure right answers and cost beside perf, and profile-bee if `probee` is on the PATH
@@ -47,9 +54,10 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Run { args } => run(&args),
-        Task::Test => test::all(),
+        Task::Test { all } => test::run(all),
         Task::Lint => packages::install_for_tests().and_then(|()| lint::all()),
         Task::BuildEbpf => ebpf::build(),
+        Task::PythonLayouts => python::layouts::write(),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),

@@ -6,20 +6,25 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
 use crate::shell::{Run, announce, command, env_as_root, workspace};
-use crate::{ebpf, lint, packages, vm};
+use crate::{ebpf, lint, packages, python, vm};
 
-pub fn all() -> Result<()> {
+pub fn run(all_versions: bool) -> Result<()> {
     let start = Instant::now();
     ebpf::ensure_fresh()?;
     packages::install_for_tests()?;
+    let mut variables = vec![("PROFILER_PYTHONS", python::install_for_tests(all_versions)?)];
+    if all_versions {
+        python::layouts::ensure_fresh()?;
+        variables.push(("PROFILER_TEST_ALL", "1".into()));
+    }
     lint::all()?;
-    on_this_kernel()?;
+    on_this_kernel(&variables)?;
     vm::short_pass()?;
     announce(&format!("all passed in {} s", start.elapsed().as_secs()));
     Ok(())
 }
 
-fn on_this_kernel() -> Result<()> {
+fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
     announce("building");
     let profiler = cargo::build_profiler(Profile::Release)?;
     let mut failed = Vec::new();
@@ -32,6 +37,7 @@ fn on_this_kernel() -> Result<()> {
             run.arg(format!("PROFILER_BIN={}", profiler.display()));
             run.arg(&test.path).arg("--test-threads=1");
         }
+        run.envs(variables.iter().cloned());
         if run.current_dir(&test.package_dir).run().is_err() {
             failed.push(test.name);
         }

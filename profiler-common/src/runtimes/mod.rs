@@ -1,0 +1,3 @@
+//! What the two sides share about each language runtime.
+
+pub mod python;

@@ -1,0 +1,5 @@
+//! CPython.
+
+mod layout;
+
+pub use layout::Layout;

@@ -1,0 +1,16 @@
+//! Finds jumps in machine code without decoding it.
+
+/// Where each `jmp rel32` and `jcc rel32` leads, in `code` that is loaded at `address`.
+///
+/// Bytes inside other instructions can look like a jump, so a few of the targets are chance.
+pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    (0..code.len()).filter_map(move |start| {
+        let operand = match code[start..] {
+            [0xe9, ..] => start + 1,
+            [0x0f, 0x80..=0x8f, ..] => start + 2,
+            _ => return None,
+        };
+        let distance = i32::from_le_bytes(*code[operand..].first_chunk()?);
+        address.checked_add(operand as u64 + 4)?.checked_add_signed(distance.into())
+    })
+}

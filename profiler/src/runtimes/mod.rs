@@ -1,0 +1,3 @@
+//! Language runtimes, whose functions appear among the native frames.
+
+pub mod python;

@@ -1,0 +1,152 @@
+//! Looks up CPython's symbols in an ELF file. A file without them costs a few pages.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use object::read::elf::{
+    FileHeader, GnuHashTable, HashTable, SectionHeader, SectionTable, Sym, SymbolTable,
+    VersionTable,
+};
+use object::{LittleEndian as LE, ReadRef, elf as abi};
+
+/// A larger table is ignored. The largest programs have about a million symbols.
+const MOST_SYMBOLS: usize = 4 << 20;
+const MOST_SECTIONS: usize = 4096;
+/// All of CPython's names are shorter.
+const LONGEST_NAME: u64 = 128;
+
+/// A file's bytes, in which the search for the end of a name soon gives up. Without that, a file
+/// with many symbols and one endless name would take hours.
+#[derive(Clone, Copy)]
+struct ShortNames<'a>(&'a [u8]);
+
+impl<'a> ReadRef<'a> for ShortNames<'a> {
+    fn len(self) -> Result<u64, ()> {
+        ReadRef::len(self.0)
+    }
+
+    fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        self.0.read_bytes_at(offset, size)
+    }
+
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        let end = range.end.min(range.start.saturating_add(LONGEST_NAME));
+        self.0.read_bytes_at_until(range.start..end, delimiter)
+    }
+}
+
+pub struct Function<'a> {
+    /// Empty if it is too long to be one of CPython's.
+    pub name: &'a [u8],
+    pub addresses: Range<u64>,
+    /// For a static function, a number that it shares with the others of its source file.
+    pub source_file: Option<usize>,
+}
+
+pub struct Symbols<'a, Elf: FileHeader> {
+    pub machine: u16,
+    file: ShortNames<'a>,
+    sections: SectionTable<'a, Elf, ShortNames<'a>>,
+    exported: SymbolTable<'a, Elf, ShortNames<'a>>,
+    /// CPython's names in `.symtab`, which has no hash table and so is read only on demand.
+    unexported: OnceCell<HashMap<&'a [u8], Range<u64>>>,
+}
+
+pub fn is_pythons(name: &[u8]) -> bool {
+    name.strip_prefix(b"_").unwrap_or(name).starts_with(b"Py")
+}
+
+impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let file = ShortNames(bytes);
+        let header = Elf::parse(file).ok().filter(|header| header.is_little_endian())?;
+        let sections = header.sections(LE, file).ok().filter(|all| all.len() <= MOST_SECTIONS)?;
+        Some(Self {
+            machine: header.e_machine(LE),
+            file,
+            exported: Self::table(&sections, file, abi::SHT_DYNSYM),
+            sections,
+            unexported: OnceCell::new(),
+        })
+    }
+
+    fn table(
+        sections: &SectionTable<'a, Elf, ShortNames<'a>>,
+        file: ShortNames<'a>,
+        kind: u32,
+    ) -> SymbolTable<'a, Elf, ShortNames<'a>> {
+        let table = sections.symbols(LE, file, kind).ok();
+        table.filter(|table| table.len() <= MOST_SYMBOLS).unwrap_or_default()
+    }
+
+    pub fn section(&self, name: &str) -> Option<&'a [u8]> {
+        self.sections.section_by_name(LE, name.as_bytes())?.1.data(LE, self.file).ok()
+    }
+
+    /// The addresses of `name`, if the file defines and exports it.
+    pub fn exported(&self, name: &str) -> Option<Range<u64>> {
+        let (name, table, versions) = (name.as_bytes(), &self.exported, VersionTable::default());
+        let section = |kind| {
+            let section = self.sections.iter().find(|section| section.sh_type(LE) == kind)?;
+            section.data(LE, self.file).ok()
+        };
+        // `object` divides and shifts by numbers in a table's header without checking them.
+        let header =
+            |bytes: &[u8]| Some(bytemuck::cast::<[u8; 16], [u32; 4]>(*bytes.first_chunk()?));
+        let (_, symbol) = if let Some(bytes) = section(abi::SHT_GNU_HASH) {
+            header(bytes)
+                .filter(|&[buckets, _, filter, shift]| buckets > 0 && filter > 0 && shift < 32)?;
+            let hashes = GnuHashTable::<Elf>::parse(LE, bytes).ok()?;
+            hashes.find(LE, name, abi::gnu_hash(name), None, table, &versions)?
+        } else {
+            let bytes = section(abi::SHT_HASH)?;
+            header(bytes).filter(|&[buckets, ..]| buckets > 0)?;
+            let hashes = HashTable::<Elf>::parse(LE, bytes).ok()?;
+            (hashes.symbol_table_length() as usize <= MOST_SYMBOLS).then_some(())?;
+            hashes.find(LE, name, abi::hash(name), None, table, &versions)?
+        };
+        Self::addresses(symbol)
+    }
+
+    /// The same, exported or not. The first name that is not exported costs a pass over `.symtab`.
+    pub fn find(&self, name: &str) -> Option<Range<u64>> {
+        let read_all = || {
+            let table = Self::table(&self.sections, self.file, abi::SHT_SYMTAB);
+            let named = table.iter().filter_map(|symbol| {
+                let name = table.symbol_name(LE, symbol).ok().filter(|name| is_pythons(name))?;
+                Some((name, Self::addresses(symbol)?))
+            });
+            named.collect()
+        };
+        let unexported = || self.unexported.get_or_init(read_all).get(name.as_bytes()).cloned();
+        self.exported(name).or_else(unexported)
+    }
+
+    /// Every function that has a symbol, by address.
+    pub fn functions(&self) -> Vec<Function<'a>> {
+        let all = Self::table(&self.sections, self.file, abi::SHT_SYMTAB);
+        let table = if all.is_empty() { &self.exported } else { &all };
+        let (mut functions, mut source_file) = (Vec::new(), 0);
+        for symbol in table.iter() {
+            source_file += usize::from(symbol.st_type() == abi::STT_FILE);
+            if symbol.st_type() == abi::STT_FUNC
+                && let Some(addresses) = Self::addresses(symbol).filter(|range| !range.is_empty())
+            {
+                functions.push(Function {
+                    name: table.symbol_name(LE, symbol).unwrap_or_default(),
+                    addresses,
+                    source_file: symbol.is_local().then_some(source_file),
+                });
+            }
+        }
+        functions.sort_by_key(|function| function.addresses.start);
+        functions
+    }
+
+    fn addresses(symbol: &Elf::Sym) -> Option<Range<u64>> {
+        let start: u64 = symbol.st_value(LE).into();
+        let end = start.checked_add(symbol.st_size(LE).into())?;
+        (!symbol.is_undefined(LE)).then_some(start..end)
+    }
+}
