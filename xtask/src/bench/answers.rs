@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Bench;
-use super::sheet::{OURS, Sheet, Target};
+use super::sheet::{Sheet, Target};
 use super::stacks::{Stack, percent};
 use super::tools::{Job, Product, Tool};
 
@@ -21,8 +21,10 @@ fn compare(
     bench.compare(sheet, &TOOLS, &job, |sheet, tool, recording| {
         let share = percent(&recording.folded(), &among, &good)?;
         sheet.metric("right stacks, %", &[Target::AtLeast(target)]).add(tool.name(), share);
-        if tool == Tool::Ours {
-            sheet.metric("whole by --stats, %", &[]).add(OURS, recording.stat_percent("whole")?);
+        if tool.has_stats() {
+            sheet
+                .metric("whole by --stats, %", &[])
+                .add(tool.name(), recording.stat_percent("whole")?);
         }
         Ok(())
     })

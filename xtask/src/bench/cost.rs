@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use super::Bench;
 use super::process::Background;
 use super::recording::Recording;
+use super::sheet::Sheet;
 use super::sheet::Target::{AtLeast, AtMost, RatioAtLeast, RatioAtMost};
-use super::sheet::{OURS, Sheet};
 use super::tools::{Job, Product, Subject, Tool};
 
 const TOOLS: [Tool; 3] = [Tool::Ours, Tool::PerfDwarf, Tool::ProfileBee];
@@ -31,10 +31,10 @@ pub fn steady(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
         ] {
             sheet.metric(metric, &[target]).add(tool.name(), value);
         }
-        if tool == Tool::Ours {
+        if tool.has_stats() {
             sheet
                 .metric(IN_KERNEL, &[AtLeast(99.0)])
-                .add(OURS, run.stat_percent("counted_in_kernel")?);
+                .add(tool.name(), run.stat_percent("counted_in_kernel")?);
         }
         Ok(())
     })
@@ -94,10 +94,12 @@ pub fn build(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
         }
         Ok(())
     })?;
-    let run = Recording::make(bench, Tool::Ours, &job)?;
-    sheet.metric(inlined, &inlined_target).add(OURS, run.lag);
-    sheet.metric(IN_KERNEL, &[AtLeast(80.0)]).add(OURS, run.stat_percent("counted_in_kernel")?);
-    Ok(())
+    bench.compare(sheet, &[Tool::Ours], &job, |sheet, tool, run| {
+        sheet.metric(inlined, &inlined_target).add(tool.name(), run.lag);
+        let in_kernel = run.stat_percent("counted_in_kernel")?;
+        sheet.metric(IN_KERNEL, &[AtLeast(80.0)]).add(tool.name(), in_kernel);
+        Ok(())
+    })
 }
 
 pub fn dd(bench: &Bench, sheet: &mut Sheet) -> Result<()> {

@@ -14,7 +14,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -76,6 +76,9 @@ pub struct Args {
     /// Measure this binary in place of a fresh release build
     #[arg(long, value_name = "FILE", overrides_with = "binary")]
     binary: Option<PathBuf>,
+    /// Let another build of the profiler, such as the last release, take turns with ours
+    #[arg(long, value_name = "FILE")]
+    beside: Option<PathBuf>,
 }
 
 fn scenario_names() -> PossibleValuesParser {
@@ -83,6 +86,10 @@ fn scenario_names() -> PossibleValuesParser {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let find = |file: &PathBuf| {
+        file.canonicalize().with_context(|| format!("--beside {}", file.display()))
+    };
+    let beside = args.beside.as_ref().map(find).transpose()?;
     install_peers()?;
     let profiler = match &args.binary {
         Some(binary) => binary.canonicalize()?,
@@ -94,7 +101,7 @@ pub fn run(args: &Args) -> Result<()> {
         return again.arg("--binary").arg(profiler).current_dir(std::env::current_dir()?).run();
     }
 
-    let mut bench = Bench::prepare(profiler, args.scale)?;
+    let mut bench = Bench::prepare(profiler, beside, args.scale)?;
     let mut report = json!({ "machine": machine()?, "runs": args.runs, "scale": args.scale });
     println!("{}", report["machine"]);
     let json_path = args.json.clone().unwrap_or_else(|| target_dir().join("bench.json"));
@@ -155,6 +162,8 @@ fn machine() -> Result<Value> {
 
 pub struct Bench {
     profiler: PathBuf,
+    /// Another build of it.
+    beside: Option<PathBuf>,
     /// On the checkout's disk, since `/tmp` may be memory.
     scratch: TempDir,
     scale_percent: u32,
@@ -162,9 +171,14 @@ pub struct Bench {
 }
 
 impl Bench {
-    fn prepare(profiler: PathBuf, scale_percent: u32) -> Result<Self> {
-        let bench =
-            Self { profiler, scratch: tempfile::tempdir_in(target_dir())?, scale_percent, turn: 0 };
+    fn prepare(profiler: PathBuf, beside: Option<PathBuf>, scale_percent: u32) -> Result<Self> {
+        let bench = Self {
+            profiler,
+            beside,
+            scratch: tempfile::tempdir_in(target_dir())?,
+            scale_percent,
+            turn: 0,
+        };
         for name in ["known", "many"] {
             let source = format!("tests/workloads/{name}.c");
             command("gcc").args(["-O2", "-pthread", &source, "-o", &bench.file(name)]).run()?;
@@ -209,6 +223,11 @@ impl Bench {
         job: &Job,
         note: impl Fn(&mut Sheet, Tool, &Recording) -> Result<()>,
     ) -> Result<()> {
+        let mut tools = tools.to_vec();
+        if self.beside.is_some() {
+            let our_turns = tools.iter().filter(|&&tool| tool == Tool::Ours).count();
+            tools.extend(std::iter::repeat_n(Tool::Beside, our_turns));
+        }
         for &tool in tools.iter().cycle().skip(self.turn).take(tools.len()) {
             if tool == Tool::ProfileBee && find_on_path("probee").is_none() {
                 continue;

@@ -24,18 +24,20 @@ pub fn depth(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
             Background::start(Command::new("taskset").args(["-c", "0", &known]).args(args))?;
         let job = Job::new(Subject::Pid(target.0.id(), bench.seconds(3.0)), Product::Unused);
         let job = Job { our_flags: &["--cpu=0"], ..job };
-        let run = Recording::make(bench, Tool::Ours, &job)?;
-        let ticks = f64::from(job.hertz) * bench.seconds(3.0).as_secs_f64();
-        ensure!(run.stat("samples")? > 0.95 * ticks, "something else was using CPU 0");
-        let mut seen = run.kernel;
-        seen.retain(|used| used.runs > 0);
-        // The first third includes the cache's misses.
-        let (early, late) =
-            seen.get(seen.len() / 3).zip(seen.last()).context("no run was timed")?;
-        ensure!(late.runs > early.runs, "the eBPF program did not run");
-        let nanos = (late.run_time_ns - early.run_time_ns) as f64 / (late.runs - early.runs) as f64;
-        let metric = format!("{}, {} calls: ns per sample", args[0], args[args.len() - 1]);
-        sheet.metric(&metric, &[]).add(OURS, nanos);
+        bench.compare(sheet, &[Tool::Ours], &job, |sheet, tool, run| {
+            let ticks = f64::from(job.hertz) * bench.seconds(3.0).as_secs_f64();
+            ensure!(run.stat("samples")? > 0.95 * ticks, "something else was using CPU 0");
+            let seen: Vec<_> = run.kernel.iter().filter(|used| used.runs > 0).collect();
+            // The first third includes the cache's misses.
+            let (early, late) =
+                seen.get(seen.len() / 3).zip(seen.last()).context("no run was timed")?;
+            ensure!(late.runs > early.runs, "the eBPF program did not run");
+            let nanos =
+                (late.run_time_ns - early.run_time_ns) as f64 / (late.runs - early.runs) as f64;
+            let metric = format!("{}, {} calls: ns per sample", args[0], args[args.len() - 1]);
+            sheet.metric(&metric, &[]).add(tool.name(), nanos);
+            Ok(())
+        })?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The tools under comparison, and the command lines that give each the same job.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub const STATS: &str = "stats.json";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     Ours,
+    /// The build that `--beside` names.
+    Beside,
     PerfDwarf,
     PerfFramePointers,
     PerfNoStacks,
@@ -32,12 +35,18 @@ impl Tool {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Ours => OURS,
+            Self::Beside => "the other build",
             Self::PerfDwarf => "perf DWARF",
             Self::PerfFramePointers => "perf -g",
             Self::PerfNoStacks => "perf, no stacks",
             Self::ProfileBee => "profile-bee",
             Self::Nothing => "no profiler",
         }
+    }
+
+    /// Whether it writes our `--stats`.
+    pub fn has_stats(self) -> bool {
+        matches!(self, Self::Ours | Self::Beside)
     }
 }
 
@@ -92,7 +101,8 @@ impl Job {
 
 pub fn recorder(bench: &Bench, tool: Tool, job: &Job) -> Command {
     let mut recorder = match tool {
-        Tool::Ours => ours(bench, job),
+        Tool::Ours => ours(&bench.profiler, job),
+        Tool::Beside => ours(bench.beside.as_ref().expect("only `--beside` adds this tool"), job),
         Tool::PerfDwarf => perf(bench, job, &["--call-graph=dwarf"]),
         Tool::PerfFramePointers => perf(bench, job, &["-g"]),
         Tool::PerfNoStacks => perf(bench, job, &[]),
@@ -125,8 +135,8 @@ pub fn after_recording(bench: &Bench, tool: Tool, job: &Job) -> Option<Command> 
     Some(bash)
 }
 
-fn ours(bench: &Bench, job: &Job) -> Command {
-    let mut profiler = command(&bench.profiler);
+fn ours(binary: &Path, job: &Job) -> Command {
+    let mut profiler = command(binary);
     profiler.args(["--stats", STATS, "--mode", job.mode]).args(job.our_flags);
     profiler.args(["-o", job.product.file()]);
     if matches!(job.mode, "cpu" | "wall") {
