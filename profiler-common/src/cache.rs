@@ -1,35 +1,35 @@
 //! The kernel's cache of mappings and unwind rules: memory that user space writes and the
 //! programs read, with no system call and no lock.
 //!
-//! A [`Table`] maps keys to sorted runs of words. The writer lays runs down in a circle and, before
+//! A [`RunTable`] maps keys to sorted runs of words. The writer lays runs down in a circle and, before
 //! it overwrites one, clears its entry. A reader checks the entry again after its search, so it
 //! never acts on a half-written run.
 
 use bytemuck::Zeroable;
 
+use crate::arch::Rule;
+use crate::frame::Frame;
 use crate::mix;
-use crate::rule::Rule;
-use crate::stack::Frame;
 use crate::word::Word;
 
 /// Rules are made and cached for this much code at a time: 16 KiB.
 pub const CHUNK_BITS: u32 = 14;
 pub const CHUNK_BYTES: u32 = 1 << CHUNK_BITS;
-/// A process's run is its [`Stamp`], then the start, end and bias of each executable mapping.
+/// A program's run is its [`CodeSize`], then the start, end and bias of each executable mapping.
 pub const WORDS_PER_MAPPING: u32 = 3;
 pub const MAX_MAPPINGS: usize = 1 << 12;
 pub const WAYS: usize = 4;
 
 #[repr(C)]
 pub struct Cache {
-    /// Keyed by [`crate::stack::Process::key`]: 1 MiB of mappings.
-    pub processes: Table<2048, { 1 << 17 }>,
+    /// Keyed by [`crate::stack::ProgramId::key`]: 1 MiB of mappings.
+    pub programs: RunTable<2048, { 1 << 17 }>,
     /// Keyed by [`chunk_key`]: 4 MiB of [`row`]s.
-    pub chunks: Table<4096, { 1 << 19 }>,
+    pub chunks: RunTable<4096, { 1 << 19 }>,
 }
 
 #[repr(C)]
-pub struct Table<const SETS: usize, const WORDS: usize> {
+pub struct RunTable<const SETS: usize, const WORDS: usize> {
     pub sets: [[Entry; WAYS]; SETS],
     pub words: [Word; WORDS],
 }
@@ -62,9 +62,9 @@ impl Run {
     }
 }
 
-/// The size of a process's executable mappings when they were written. While it holds, an address
+/// The size of a program's executable mappings when they were written. While it holds, an address
 /// outside them is not code; once it differs, it may be.
-pub type Stamp = u64;
+pub type CodeSize = u64;
 
 #[inline(always)]
 pub const fn chunk_key(frame: Frame) -> u64 {
@@ -77,7 +77,7 @@ pub const fn row(offset: u32, packed_rule: u64) -> u64 {
     ((offset % CHUNK_BYTES) as u64) << Rule::BITS | packed_rule
 }
 
-impl<const SETS: usize, const WORDS: usize> Table<SETS, WORDS> {
+impl<const SETS: usize, const WORDS: usize> RunTable<SETS, WORDS> {
     #[inline(always)]
     pub fn set(&self, key: u64) -> &[Entry; WAYS] {
         &self.sets[mix(0, key) as usize % SETS]
@@ -121,22 +121,22 @@ impl Entry {
 
 pub enum Mapped {
     At(Frame),
-    Outside(Stamp),
+    Outside(CodeSize),
 }
 
 impl Cache {
-    /// `None` if the process is not in the cache.
+    /// `None` if the program is not in the cache.
     #[inline(always)]
-    pub fn frame(&self, process_key: u64, address: u64) -> Option<Mapped> {
-        let table = &self.processes;
-        let (entry, run) = table.find(process_key)?;
+    pub fn frame(&self, program_key: u64, address: u64) -> Option<Mapped> {
+        let table = &self.programs;
+        let (entry, run) = table.find(program_key)?;
         let at = table.search(run.first() + 1, run.items(), WORDS_PER_MAPPING.into(), address);
         let mapped = if run.items() > 0 && (table.word(at)..table.word(at + 1)).contains(&address) {
             Mapped::At(Frame(address.wrapping_add(table.word(at + 2))))
         } else {
             Mapped::Outside(table.word(run.first()))
         };
-        entry.still_holds(process_key, run).then_some(mapped)
+        entry.still_holds(program_key, run).then_some(mapped)
     }
 
     /// The packed rule for `frame`, or `None` if its chunk is not in the cache.

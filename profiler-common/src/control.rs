@@ -2,6 +2,7 @@
 
 use crate::cache::Cache;
 use crate::reason::Reason;
+use crate::scratch::Spaces;
 use crate::word::Word;
 
 #[repr(C, align(64))]
@@ -64,14 +65,13 @@ impl Phase {
     }
 }
 
-/// The start of each CPU's state. The programs' scratch space follows it.
+/// The part of each CPU's state that user space sees.
 #[repr(C)]
 pub struct CpuStatus {
-    /// Nonzero while a program is using this CPU's scratch space and a count map. A program sets it
-    /// before it reads the [`Phase`], so once user space has flipped the phase and then seen this
-    /// clear, or `exits` change, the old map is complete.
-    pub busy: Word,
-    pub exits: Word,
+    pub scratch: Spaces,
+    /// The samples that have passed the filter here. It is counted apart from all that is done with
+    /// them afterwards, so that user space can check that it has accounted for each one.
+    pub admitted: Word,
     /// Set by user space for CPUs that `--cpu` leaves out.
     pub ignored: Word,
     /// The kernel's pid of the process now running here. Kept only in the waiting modes.

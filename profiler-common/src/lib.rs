@@ -6,19 +6,22 @@
 
 #![no_std]
 #![doc(hidden)]
+#![cfg_attr(target_arch = "bpf", feature(core_intrinsics))]
+#![cfg_attr(target_arch = "bpf", allow(internal_features, reason = "see `word`"))]
 
+pub mod arch;
 pub mod cache;
 pub mod control;
 pub mod count;
+pub mod frame;
 pub mod reason;
-pub mod rule;
 pub mod runtimes;
+pub mod scratch;
 pub mod settings;
 pub mod stack;
 pub mod wait;
 pub mod walk;
 pub mod word;
-pub mod x86_64;
 
 /// Folds `value` into a running 64-bit hash. For a given `hash`, no two values collide.
 #[inline(always)]

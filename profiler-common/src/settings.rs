@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::count::Name;
 
-/// Flags are 0 or 1.
+/// Each field that is a flag holds 0 or 1.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Settings {
@@ -18,8 +18,10 @@ pub struct Settings {
     /// One less than the sizes of those arrays, which are powers of two.
     pub seen_mask: u32,
     pub thread_bucket_mask: u32,
-    /// The index of the task iterator's scratch space, after each CPU's.
+    /// Also the index of the task iterator's state, which follows each CPU's.
     pub possible_cpus: u32,
+    /// More than one if a program can be preempted: see [`crate::scratch`].
+    pub scratch_per_cpu: u32,
     /// The inode of the profiler's pid namespace, or 0 for the initial one.
     pub pid_namespace: u32,
     /// The profiler's pid, if its next child is the command to record; else 0.
@@ -62,15 +64,13 @@ pub struct Offsets {
     pub task_comm: u32,
     pub task_self_exec_id: u32,
     pub task_cgroups: u32,
-    pub task_fsbase: u32,
-    /// In bits.
+    pub task_thread_pointer: u32,
+    /// This one is an offset in bits.
     pub task_in_execve: u32,
     /// These three lead to the clock of a task's run queue. They are 0 if the kernel lacks one.
     pub task_cfs_rq: u32,
     pub cfs_rq_rq: u32,
     pub rq_clock: u32,
-    /// Keeps the size of the settings a multiple of eight.
-    pub padding: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,
     pub mm_exec_vm: u32,

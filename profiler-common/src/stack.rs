@@ -1,52 +1,16 @@
-//! Frames, stacks and their ids, and the messages that carry them to user space.
+//! Stacks and their ids, and the messages that carry them to user space.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arch::Cursor;
+use crate::frame::Frame;
 use crate::mix;
 use crate::reason::Reason;
-use crate::walk::Cursor;
-use crate::x86_64::PAGE_BYTES;
 
 /// The kernel's own limit, unless `kernel.perf_event_max_stack` was raised.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// Leaves room for more than 1,024 user frames.
 pub const MAX_FRAMES: usize = 1152;
-
-/// A kernel address, or a code id and a 32-bit offset.
-///
-/// A file has one code id in every process, so processes share stacks. Anonymous code has one for
-/// each process and 4 GiB of addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Frame(pub u64);
-
-impl Frame {
-    /// Set in the code ids of anonymous code, which has no rules to look up.
-    pub const ANONYMOUS_CODE: u32 = 1 << 30;
-
-    pub const fn new(code: u32, offset: u32) -> Self {
-        Self((code as u64) << 32 | offset as u64)
-    }
-
-    pub const fn is_kernel(self) -> bool {
-        self.0 >> 63 == 1
-    }
-
-    #[inline(always)]
-    pub const fn code(self) -> u32 {
-        (self.0 >> 32) as u32
-    }
-
-    #[inline(always)]
-    pub const fn is_anonymous(self) -> bool {
-        self.code() & Self::ANONYMOUS_CODE != 0
-    }
-
-    #[inline(always)]
-    pub const fn offset(self) -> u32 {
-        self.0 as u32
-    }
-}
 
 /// The hash of a stack's frames; or a token for a walk that user space finishes; or a bare
 /// [`Reason`] where there are no frames.
@@ -59,8 +23,13 @@ impl StackId {
     const HASH: u64 = 1 << 62;
 
     #[inline(always)]
-    pub const fn token(cpu: u32, serial: u64) -> Self {
-        Self(Self::TOKEN | (cpu as u64) << 48 | serial & ((1 << 48) - 1))
+    pub const fn token(scratch_space: u32, serial: u64) -> Self {
+        Self(Self::TOKEN | (scratch_space as u64) << 46 | serial & ((1 << 46) - 1))
+    }
+
+    /// Tells apart the scratch spaces that tokens came from. Each sends one miss at a time.
+    pub const fn sender(self) -> u64 {
+        self.0 >> 46
     }
 
     #[inline(always)]
@@ -77,7 +46,7 @@ impl StackId {
     }
 }
 
-/// Innermost frame first. Only the frames in use are sent.
+/// A stack lists its innermost frame first. Only the frames in use are sent.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Stack {
@@ -104,6 +73,11 @@ impl Stack {
         self.depth += 1;
         self.hash = mix(self.hash, frame.0);
         true
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.depth() < MAX_FRAMES
     }
 
     #[inline(always)]
@@ -143,12 +117,12 @@ impl Stack {
 /// One program in one process: what tells it from an earlier holder of its pid, or its pre-exec self.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Process {
+pub struct ProgramId {
     /// A hash of the pid, the start time and the exec count. Never 0.
     pub key: u64,
     pub pid: u32,
     pub tid: u32,
-    /// On the monotonic clock.
+    /// When the process started, on the monotonic clock.
     pub started_ns: u64,
     /// As in `/proc/PID/stat`, which shows whether `/proc/PID/maps` is still this program's.
     pub start_stack: u64,
@@ -165,7 +139,7 @@ pub struct Miss {
     pub zero: u64,
     pub token: StackId,
     pub time_ns: u64,
-    pub process: Process,
+    pub program: ProgramId,
     /// The kernel's thread id, which keys the thread table.
     pub global_tid: u32,
     /// The [`Reason`] to give if the walk runs off the copy's end.
@@ -180,8 +154,11 @@ pub struct Miss {
 pub struct StackPage {
     pub token: StackId,
     pub address: u64,
-    pub bytes: [u8; PAGE_BYTES as usize],
+    pub bytes: [u8; COPIED_PAGE_BYTES as usize],
 }
 
+/// A stack is copied in pieces of this size. No CPU has smaller pages, so each is mapped whole or
+/// not at all.
+pub const COPIED_PAGE_BYTES: u64 = 4096;
 /// The most stack that one miss copies: 512 KiB.
 pub const MAX_COPIED_PAGES: u32 = 128;

@@ -3,6 +3,7 @@
 //! The kernel credits a wait when it ends, and user space credits open ones at each drain. Each
 //! takes the time it credits out of [`Thread::credited_until`] atomically, so none is counted twice.
 
+use crate::arch::KERNEL_IMAGE_START;
 use crate::count::{CountKey, Labels, Leaf, Name};
 use crate::stack::StackId;
 use crate::word::Word;
@@ -58,7 +59,7 @@ pub struct Thread {
 }
 
 impl Thread {
-    /// Without the hash of the labels.
+    /// The key to count its wait under, which still lacks the hash of the labels.
     #[inline(always)]
     pub fn key(&self) -> CountKey {
         let (ids, stack) = (self.ids.get(), StackId(self.stack.get()));
@@ -75,11 +76,10 @@ impl Thread {
     /// A runnable thread's labels still lack the name of whoever holds its CPU.
     #[inline(always)]
     pub fn labels(&self) -> Labels {
-        /// Only locks in the kernel's image and modules have names.
-        const KERNEL_IMAGE: u64 = 0xffff_ffff_8000_0000;
         let name = |words: &[Word; 2]| Name([words[0].get(), words[1].get()]);
         let object = self.object.get();
-        let lock = if object >= KERNEL_IMAGE { object } else { 0 };
+        // Only locks in the kernel's image and modules have names.
+        let lock = if object >= KERNEL_IMAGE_START { object } else { 0 };
         Labels {
             process_name: name(&self.process_name),
             thread_name: name(&self.thread_name),

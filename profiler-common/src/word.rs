@@ -1,37 +1,77 @@
 //! A word of memory that the kernel and user space both use.
 
-#![cfg_attr(target_arch = "bpf", allow(unsafe_code, reason = "BPF v3 has no atomic load or store"))]
+#![cfg_attr(target_arch = "bpf", allow(unsafe_code, reason = "BPF has atomics only as intrinsics"))]
 
 use core::sync::atomic::AtomicU64;
 
-/// Reads and writes happen whole, and in the order written. On the BPF side that rests on
-/// x86-64's memory model.
+/// `get` acquires and `set` releases. The updates that return the old value are full barriers.
+#[derive(Default)]
 #[repr(transparent)]
 pub struct Word(AtomicU64);
 
 #[cfg(target_arch = "bpf")]
-impl Word {
-    #[inline(always)]
-    pub fn get(&self) -> u64 {
-        // SAFETY: the pointer comes from a live, aligned word.
-        unsafe { self.0.as_ptr().read_volatile() }
-    }
+mod in_kernel {
+    use core::intrinsics::{AtomicOrdering, atomic_cxchg, atomic_xadd, atomic_xchg};
 
-    #[inline(always)]
-    pub fn set(&self, value: u64) {
-        // SAFETY: as above, and an atomic may be written through a shared reference.
-        unsafe { self.0.as_ptr().write_volatile(value) }
+    use crate::arch;
+
+    const ORDER: AtomicOrdering = AtomicOrdering::SeqCst;
+
+    /// BPF v3 has no atomic load or store, so the order of those is left to [`arch`].
+    impl super::Word {
+        #[inline(always)]
+        pub fn get(&self) -> u64 {
+            // SAFETY: the pointer comes from a live, aligned word.
+            let value = unsafe { self.0.as_ptr().read_volatile() };
+            arch::order_after_load();
+            value
+        }
+
+        #[inline(always)]
+        pub fn set(&self, value: u64) {
+            arch::order_before_store();
+            // SAFETY: the word is live and aligned, and an atomic may be written while shared.
+            unsafe { self.0.as_ptr().write_volatile(value) }
+        }
+
+        #[inline(always)]
+        pub fn add(&self, amount: u64) -> u64 {
+            // SAFETY: the pointer comes from a live atomic.
+            unsafe { atomic_xadd::<_, _, ORDER>(self.0.as_ptr(), amount) }
+        }
+
+        #[inline(always)]
+        pub fn exchange(&self, new: u64) -> u64 {
+            // SAFETY: the pointer comes from a live atomic.
+            unsafe { atomic_xchg::<_, ORDER>(self.0.as_ptr(), new) }
+        }
+
+        /// Stores `new` if the value is `expected`. Returns the old value either way.
+        #[inline(always)]
+        pub fn exchange_if(&self, expected: u64, new: u64) -> u64 {
+            // SAFETY: the pointer comes from a live atomic.
+            unsafe { atomic_cxchg::<_, ORDER, ORDER>(self.0.as_ptr(), expected, new).0 }
+        }
     }
 }
 
 #[cfg(not(target_arch = "bpf"))]
-impl Word {
-    pub fn get(&self) -> u64 {
-        self.0.load(core::sync::atomic::Ordering::Acquire)
-    }
+mod in_user_space {
+    use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
-    pub fn set(&self, value: u64) {
-        self.0.store(value, core::sync::atomic::Ordering::Release);
+    impl super::Word {
+        pub fn get(&self) -> u64 {
+            self.0.load(Acquire)
+        }
+
+        pub fn set(&self, value: u64) {
+            self.0.store(value, Release);
+        }
+
+        /// Stores `new` if the value is `expected`. Returns the old value either way.
+        pub fn exchange_if(&self, expected: u64, new: u64) -> u64 {
+            self.0.compare_exchange(expected, new, SeqCst, SeqCst).unwrap_or_else(|old| old)
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use bytemuck::Zeroable;
 use fastrand::Rng;
+use profiler_common::arch::register::{BP, BX, SP};
+use profiler_common::arch::{Cursor, Kind, Rule, Saved};
+use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
-use profiler_common::rule::{Kind, Rule, Saved};
-use profiler_common::stack::{Frame, MAX_FRAMES, Stack};
-use profiler_common::walk::{Code, Cursor, Located, Memory, Progress};
-use profiler_common::x86_64::{BP, BX, SP};
+use profiler_common::stack::{MAX_FRAMES, Stack};
+use profiler_common::walk::{Code, Located, Memory, Progress};
 
 /// A machine that makes calls as compilers do, with the rule for each frame.
 #[derive(Default)]

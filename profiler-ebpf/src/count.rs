@@ -4,13 +4,25 @@ use aya_log_ebpf::debug;
 use profiler_common::count::{Labels, Leaf};
 use profiler_common::reason::Reason;
 
-use crate::cpu::{self, Guard};
-use crate::sys::{Update, maps, setting};
-use crate::task::Task;
+use crate::capture::{self, Source};
+use crate::cpu::{Cpu, Guard};
+use crate::sys::{maps, setting};
+use crate::task::{Ids, Task};
 
-/// Fills in the labels of a task that is running.
+/// Counts one admitted sample of the current task, under the stack that it has now.
 #[inline(always)]
-pub fn label(task: Task, labels: &mut Labels) {
+pub fn moment(source: &impl Source, cpu: &Cpu, task: Task, ids: Ids, weight: u64) {
+    let Some(mut guard) = cpu.enter() else { return cpu.lose(Reason::Nested, 1, weight) };
+    let stack = capture::stack_id(source, &mut guard, task, ids);
+    let scratch = &mut *guard.scratch;
+    (scratch.key.pid, scratch.key.tid, scratch.key.stack) = (ids.pid(), ids.tid(), stack);
+    (scratch.count.count, scratch.count.weight, scratch.count.longest_ns) = (1, weight, 0);
+    label(task, &mut scratch.count.labels);
+    add(&mut guard);
+}
+
+#[inline(always)]
+fn label(task: Task, labels: &mut Labels) {
     labels.process_name = task.leader().name();
     labels.thread_name = task.name();
     labels.cgroup = if setting!(labels_cgroups) != 0 { task.cgroup().id() } else { 0 };
@@ -19,14 +31,14 @@ pub fn label(task: Task, labels: &mut Labels) {
 
 /// Adds the scratch space's count under its key.
 #[inline(never)]
-pub fn add(guard: &mut Guard) {
+pub fn add(guard: &mut Guard<'_>) {
     let scratch = &mut *guard.scratch;
     scratch.key.labels = scratch.count.labels.hash();
     let (side, key, sample) = (scratch.phase.side(), &scratch.key, &scratch.count);
     let mut totals = maps::find_count(side, key);
     if totals.is_none() {
         if maps::insert_count(side, key, sample) {
-            if guard.shared.control.entries.0[side].add(1) == setting!(early_drain_entries) {
+            if guard.cpu.shared.control.entries.0[side].add(1) == setting!(early_drain_entries) {
                 debug!(&(), target: "profiler_ebpf", "a count map is half full");
                 maps::ask_for_drain();
             }
@@ -36,7 +48,7 @@ pub fn add(guard: &mut Guard) {
         totals = maps::find_count(side, key);
     }
     let Some([count, weight, longest]) = totals else {
-        return cpu::lose(guard.cpu, Reason::CountsFull, sample.count, sample.weight);
+        return guard.cpu.lose(Reason::CountsFull, sample.count, sample.weight);
     };
     count.add(sample.count);
     weight.add(sample.weight);

@@ -1,20 +1,28 @@
-//! Each CPU's state, and the guard that lets one program at a time use it.
+//! Each CPU's state, and the guard that gives a program scratch space of its own.
 
-use profiler_common::control::{Phase, Shared};
+use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey};
 use profiler_common::reason::Reason;
+use profiler_common::scratch::Holder;
 use profiler_common::stack::Miss;
 use profiler_common::word::Word;
 
-use crate::copy::Copying;
-use crate::process::{Memo, Window};
-use crate::sys::maps::{self, CpuState};
-use crate::sys::{self, Update};
+use crate::capture::{Copying, Memo, Window};
+use crate::sys::{self, maps, setting};
+
+#[repr(C, align(64))]
+pub struct CpuState {
+    pub status: CpuStatus,
+    pub timing: Timing,
+}
 
 /// Working memory, since a program's stack is 512 bytes. Loop state lives here too: the verifier
 /// does not track it, so it need not follow each round.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Scratch {
+    /// Its index among the spaces of its CPU, and among those of all CPUs.
+    pub index: u32,
+    pub number: u32,
     pub phase: Phase,
     pub key: CountKey,
     pub count: Count,
@@ -22,11 +30,11 @@ pub struct Scratch {
     pub missed_cache: u64,
     pub copying: Copying,
     pub window: Window,
-    pub miss: Miss,
     pub memo: Memo,
+    pub miss: Miss,
 }
 
-/// Written only with interrupts off, by the CPU that it belongs to.
+/// Only programs that run with interrupts off write this, each on the CPU that it belongs to.
 #[repr(C)]
 pub struct Timing {
     /// 0 if the last tick was a neighbour's.
@@ -47,52 +55,99 @@ pub struct Timing {
     pub walk_one_in: Word,
 }
 
-/// This CPU's state, while sampling is on.
-#[inline(always)]
-pub fn current() -> Option<(&'static CpuState, &'static Shared)> {
-    let shared = maps::shared()?;
-    Phase(shared.control.phase.get()).is_on().then_some(())?;
-    Some((maps::cpu(sys::cpu_number())?, shared))
+/// The CPU that a program is running on. A program may be preempted, but it never migrates.
+pub struct Cpu {
+    pub state: &'static CpuState,
+    pub shared: &'static Shared,
+    number: u32,
+    is_switching: bool,
 }
 
-/// Whether `--cpu` includes that CPU.
+impl Cpu {
+    /// `None` while sampling is off.
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        let shared = maps::shared()?;
+        Phase(shared.control.phase.get()).is_on().then_some(())?;
+        let number = sys::cpu_number();
+        Some(Self { state: maps::cpu(number)?, shared, number, is_switching: false })
+    }
+
+    /// The task iterator can sleep and migrate, so it has a CPU's worth of state to itself.
+    #[inline(always)]
+    pub fn of_iterator() -> Option<Self> {
+        let number = setting!(possible_cpus);
+        Some(Self {
+            state: maps::cpu(number)?,
+            shared: maps::shared()?,
+            number,
+            is_switching: false,
+        })
+    }
+
+    /// For the program that runs as the scheduler takes the current task off this CPU.
+    #[inline(always)]
+    pub fn switching(self) -> Self {
+        Self { is_switching: true, ..self }
+    }
+
+    /// Whether `--cpu` includes this CPU.
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        self.state.status.ignored.get() == 0
+    }
+
+    /// Counts samples that have passed the filter. Each must then be counted or lost.
+    #[inline(always)]
+    pub fn admit(&self, count: u64) {
+        self.state.status.admitted.add(count);
+    }
+
+    /// Counts admitted samples that no count map took.
+    #[inline(always)]
+    pub fn lose(&self, reason: Reason, count: u64, weight: u64) {
+        let [lost_count, lost_weight] = &self.state.status.lost[reason as usize];
+        lost_weight.add(weight);
+        lost_count.add(count);
+    }
+
+    /// Counts a wait that passed the filter but could not be opened, so its length is unknown.
+    #[inline(always)]
+    pub fn lose_wait(&self, reason: Reason) {
+        self.admit(1);
+        self.lose(reason, 1, 0);
+    }
+
+    /// Takes a scratch space. This fails inside another of our programs, which may hold the locks
+    /// that this one would take.
+    #[inline(always)]
+    pub fn enter(&self) -> Option<Guard<'_>> {
+        let can_be_preempted = setting!(scratch_per_cpu) > 1;
+        let tid = if can_be_preempted { sys::current_task().global_ids().tid() } else { 0 };
+        let scratch =
+            maps::take_scratch(self.number, self.state, Holder::new(tid, self.is_switching))?;
+        scratch.phase = Phase(self.shared.control.phase.get());
+        Some(Guard { cpu: self, scratch })
+    }
+}
+
+/// Whether `--cpu` includes the CPU with that number.
 #[inline(always)]
 pub fn is_watched(number: u32) -> bool {
     maps::cpu(number).is_some_and(|cpu| cpu.status.ignored.get() == 0)
 }
 
-/// Holds a CPU's scratch space and one of the count maps.
-pub struct Guard {
-    pub cpu: &'static CpuState,
-    pub shared: &'static Shared,
+/// Holds a scratch space and one of the count maps.
+pub struct Guard<'a> {
+    pub cpu: &'a Cpu,
     pub scratch: &'static mut Scratch,
 }
 
-impl Guard {
-    /// Fails inside another of our programs, which may hold the locks that this one would take.
-    #[inline(always)]
-    pub fn enter(cpu: &'static CpuState, shared: &'static Shared) -> Option<Self> {
-        let scratch = cpu.lock()?;
-        scratch.phase = Phase(shared.control.phase.get());
-        Some(Self { cpu, shared, scratch })
-    }
-}
-
-impl Drop for Guard {
+impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let status = &self.cpu.status;
-        // Keeps the compiler from moving a write to the scratch space past the unlock.
-        core::hint::black_box(&mut *self.scratch);
-        status.exits.set(status.exits.get() + 1);
-        status.busy.set(0);
+        // This keeps the compiler from moving a write to the scratch space past the release.
+        let index = core::hint::black_box(&mut *self.scratch).index;
+        self.cpu.state.status.scratch.release(index as usize);
     }
-}
-
-/// Counts samples that no count map took.
-#[inline(always)]
-pub fn lose(cpu: &CpuState, reason: Reason, count: u64, weight: u64) {
-    let [lost_count, lost_weight] = &cpu.status.lost[reason as usize];
-    lost_count.add(count);
-    lost_weight.add(weight);
 }

@@ -3,13 +3,23 @@
 //! Each pid has a byte of marks, rewritten at every fork. So the table never fills, and a reused
 //! pid starts clean.
 
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::settings::{cgroup_key, mark};
 
-use crate::sys::{Repeat, maps, setting};
+use crate::sys::{self, Repeat, maps, setting};
 use crate::task::{Cgroup, Ids, Task};
 
 const MAX_CGROUP_DEPTH: u32 = 32;
 const MAX_ANCESTORS: u32 = 4096;
+
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+pub fn on_fork(context: RawTracePointContext) -> i32 {
+    mark_new_task(Task::at(context.arg(0)), Task::at(context.arg(1)));
+    0
+}
+
+sys::task_iterator!(find_children, |_, task| mark_if_descendant(task));
 
 /// The task's ids in the profiler's namespace, if it is a target.
 #[inline(always)]
@@ -59,7 +69,7 @@ fn is_in_target_cgroup(mut cgroup: Cgroup) -> bool {
 }
 
 #[inline(always)]
-pub fn mark_new_task(parent: Task, child: Task) {
+fn mark_new_task(parent: Task, child: Task) {
     let parent_pid = parent.visible_ids(parent.global_ids()).pid();
     let ids = child.visible_ids(child.global_ids());
     let (Some(marks), Some(shared)) = (maps::pid_mark(ids.tid()), maps::shared()) else { return };
@@ -78,7 +88,7 @@ pub fn mark_new_task(parent: Task, child: Task) {
 
 /// For `--children`: marks a process that was forked before recording began.
 #[inline(always)]
-pub fn mark_if_descendant(task: Task) {
+fn mark_if_descendant(task: Task) {
     struct Ancestors {
         pid: u32,
         ancestor: Task,

@@ -2,7 +2,7 @@
 
 use profiler_common::count::Name;
 use profiler_common::mix;
-use profiler_common::stack::Process;
+use profiler_common::stack::ProgramId;
 
 use crate::sys::{Pointer, read_opaque, setting};
 
@@ -111,17 +111,17 @@ impl Task {
     /// The thread's control block, which glibc and musl put just above its stack.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
-        self.0.field(setting!(offsets.task_fsbase))
+        self.0.field(setting!(offsets.task_thread_pointer))
     }
 
-    /// As the initial pid namespace sees them.
+    /// The task's ids as the initial pid namespace sees them.
     #[inline(always)]
     pub fn global_ids(self) -> Ids {
         let [tid, pid] = self.0.field(setting!(offsets.task_pid));
         Ids::new(pid, tid)
     }
 
-    /// As the profiler's pid namespace sees them; zero for a task outside it.
+    /// The task's ids as the profiler's pid namespace sees them; zero for a task outside it.
     #[inline(always)]
     pub fn visible_ids(self, global: Ids) -> Ids {
         if setting!(pid_namespace) == 0 {
@@ -152,19 +152,19 @@ impl Task {
 
     /// Fills in what names the task's program.
     #[inline(always)]
-    pub fn identify(self, ids: Ids, process: &mut Process) {
-        (process.pid, process.tid) = (ids.pid(), ids.tid());
-        process.started_ns = self.leader().started_ns();
-        process.key = mix(mix(mix(0, ids.pid().into()), process.started_ns), self.exec_id()) | 1;
+    pub fn identify(self, ids: Ids, program: &mut ProgramId) {
+        (program.pid, program.tid) = (ids.pid(), ids.tid());
+        program.started_ns = self.leader().started_ns();
+        program.key = mix(mix(mix(0, ids.pid().into()), program.started_ns), self.exec_id()) | 1;
     }
 
     /// Fills in the rest, which only user space needs.
     #[inline(always)]
-    pub fn describe_memory(self, process: &mut Process) {
+    pub fn describe_memory(self, program: &mut ProgramId) {
         let memory = self.memory();
-        process.start_stack = memory.start_stack();
-        process.end_code = memory.0.field(setting!(offsets.mm_end_code));
-        process.code_pages = memory.code_pages();
+        program.start_stack = memory.start_stack();
+        program.end_code = memory.0.field(setting!(offsets.mm_end_code));
+        program.code_pages = memory.code_pages();
     }
 
     #[inline(always)]

@@ -1,6 +1,5 @@
 //! Opens and closes waits in the thread table.
 
-use profiler_common::control::Shared;
 use profiler_common::count::{Name, State};
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
@@ -8,9 +7,8 @@ use profiler_common::wait::{Bucket, LONG_WAIT_NS, THREADS_PER_BUCKET, Thread};
 use profiler_common::word::Word;
 
 use crate::count;
-use crate::cpu::{self, Guard};
-use crate::sys::maps::{self, CpuState};
-use crate::sys::{Update, read_opaque, setting};
+use crate::cpu::Cpu;
+use crate::sys::{maps, read_opaque, setting};
 use crate::task::{Ids, Task};
 
 #[inline(always)]
@@ -114,13 +112,7 @@ pub fn open(thread: &Thread, state: u64, object: u64, lock_flags: u64, now: u64)
 /// Ends the thread's wait, and counts whatever user space has not. `behind` names the holder of
 /// the CPU, if that is what it waited for.
 #[inline(never)]
-pub fn close(
-    cpu: &'static CpuState,
-    shared: &'static Shared,
-    thread: &Thread,
-    now: u64,
-    behind: &Name,
-) {
+pub fn close(cpu: &Cpu, thread: &Thread, now: u64, behind: &Name) {
     let credited_until = thread.credited_until.exchange(0);
     if credited_until == 0 {
         return;
@@ -135,9 +127,10 @@ pub fn close(
     if scale == 0 || length < setting!(min_wait_ns) {
         return;
     }
+    cpu.admit(scale);
     let weight = now.saturating_sub(credited_until) * scale;
-    let Some(mut guard) = Guard::enter(cpu, shared) else {
-        return cpu::lose(cpu, Reason::Nested, scale, weight);
+    let Some(mut guard) = cpu.enter() else {
+        return cpu.lose(Reason::Nested, scale, weight);
     };
     guard.scratch.key = thread.key();
     let sample = &mut guard.scratch.count;

@@ -11,7 +11,7 @@ use crate::binaries::gopclntab::{GoTable, TableLocation};
 use crate::bpf::{self, records};
 use crate::input;
 use crate::output::{Format, diff};
-use crate::processes::procfs;
+use crate::procfs;
 use crate::profile::compare::Comparison;
 use crate::runtimes::python;
 use crate::symbols::perf_map::PerfMap;

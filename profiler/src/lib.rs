@@ -5,23 +5,30 @@
 
 mod agent;
 mod arch;
+mod assemble;
+mod batch;
 mod binaries;
 mod bpf;
 mod cli;
+mod clock;
+mod collect;
 mod commands;
 mod config;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod input;
 mod output;
+mod plan;
 mod pprof;
 mod preflight;
 mod processes;
+mod procfs;
 mod profile;
 #[allow(dead_code, reason = "nothing records script frames yet")]
 mod runtimes;
 mod session;
 mod signals;
+mod sources;
 mod sudo;
 mod symbols;
 mod terminal;

@@ -6,6 +6,7 @@ mod live;
 mod privileges;
 mod run;
 mod twins;
+mod verifier;
 mod workload;
 
 pub use announced::Announced;
@@ -14,9 +15,22 @@ pub use live::Live;
 pub use privileges::{LEAST_CAPABILITIES, PublicProfiler, as_user, assert_refused};
 pub use run::{Recording, profiler, profiler_path, record, record_with, stderr, succeed};
 pub use twins::Twins;
+pub use verifier::{
+    assert_native_programs_within_budget, assert_within_verifier_budget, verified_instructions,
+};
 pub use workload::{Running, Workload, workloads_dir};
 
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, slack: f64) {
     assert!((actual - expected).abs() <= slack, "{actual} is not within {slack} of {expected}");
+}
+
+/// Whether this is one of the guests that `cargo xtask vm` boots.
+pub fn is_emulated() -> bool {
+    std::fs::read_to_string("/proc/cmdline").unwrap().contains("profiler_guest")
+}
+
+/// Picks a bound. An emulator is slow and loses ticks, and only there may a test allow for that.
+pub fn bound<T>(on_a_real_cpu: T, under_emulation: T) -> T {
+    if is_emulated() { under_emulation } else { on_a_real_cpu }
 }

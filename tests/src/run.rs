@@ -74,6 +74,7 @@ impl Recording {
         let [samples, whole, truncated, lost] =
             ["samples", "whole", "truncated", "lost"].map(|key| recording.stat(key));
         assert_eq!(samples, whole + truncated + lost, "{}", recording.stats);
+        assert_eq!(samples, recording.stat("admitted"), "{}", recording.stats);
         if recording.stats["mode"] == "cpu" {
             assert_eq!(samples, recording.folded.total(), "{}", recording.stats);
             assert_eq!(whole, recording.folded.whole().total(), "{}", recording.stats);

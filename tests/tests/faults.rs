@@ -72,12 +72,12 @@ fn stopped_for_ten_seconds() {
     Twins::assert_no_wrong_name(&recording);
     // Nine seconds of CPU time. A busy hypervisor withholds some ticks.
     let ticks = recording.stat("samples") + recording.stat("missed");
-    assert!(ticks > 8 * 997, "{}", recording.stats);
+    assert!(ticks > bound(8_700, 8 * 997), "{}", recording.stats);
     let share = |name: &str| {
         recording.folded.filter(|frames| frames[0] == name).total() as f64
             / recording.stat("samples") as f64
     };
-    assert_near(share("alpha"), 0.5, 0.15);
+    assert_near(share("alpha"), 0.5, bound(0.04, 0.15));
     assert!(recording.folded.with("beta;*;spin_beta").total() > 0, "{}", recording.folded);
 }
 
@@ -102,7 +102,7 @@ fn a_fork_storm() {
     for chain in ["alpha;*;main;spin_alpha", "beta;*;main;spin_beta"] {
         assert!(recording.folded.with(chain).total() > 100, "{}", recording.folded);
     }
-    assert!(recording.stat_percent("whole") > 80.0, "{}", recording.stats);
+    assert!(recording.stat_percent("whole") > bound(95.0, 80.0), "{}", recording.stats);
 }
 
 #[test]
@@ -141,7 +141,10 @@ fn an_exec_whose_records_are_lost() {
     let recording = live.finish();
     assert!(recording.stderr.contains("records of new code were lost"), "{}", recording.stderr);
     Twins::assert_no_wrong_name(&recording);
-    recording.folded.filter(|frames| frames[0] == "beta").assert_at_least(50.0, "main;spin_beta");
+    recording
+        .folded
+        .filter(|frames| frames[0] == "beta")
+        .assert_at_least(bound(90.0, 50.0), "main;spin_beta");
 }
 
 #[test]
@@ -162,8 +165,9 @@ fn two_profilers_side_by_side() {
     let samples = |recording: &Recording, chain| recording.folded.with(chain).total() as f64;
     let [alone, beside] =
         [&one, &both].map(|recording| samples(recording, "alpha;*;main;spin_alpha"));
-    assert!(alone > 50.0 && samples(&both, "beta;*;main;spin_beta") > 50.0, "{}", both.folded);
-    assert_near(alone / beside, 1.0, 0.3);
+    let least = bound(800.0, 50.0);
+    assert!(alone > least && samples(&both, "beta;*;main;spin_beta") > least, "{}", both.folded);
+    assert_near(alone / beside, 1.0, bound(0.05, 0.3));
     assert_eq!(samples(&one, "spin_beta"), 0.0, "{}", one.folded);
     Twins::assert_no_wrong_name(&both);
     Twins::assert_no_wrong_name(&waiting.finish());

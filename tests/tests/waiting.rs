@@ -30,6 +30,22 @@ fn stolen_from_cpu_0() -> f64 {
     times.split(' ').nth(7).unwrap().parse::<f64>().unwrap() * 1e4
 }
 
+/// By the scheduler's counters. A thread that blocks waits twice: to be woken, and then for a CPU.
+fn waits_of_command(live: &Announced) -> f64 {
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    let command = read(format!("/proc/{0}/task/{0}/children", live.child.id()).into());
+    let threads = std::fs::read_dir(format!("/proc/{}/task", command.trim())).unwrap();
+    let waits = threads.map(|thread| {
+        let status = read(thread.unwrap().path().join("status"));
+        let count = |key| {
+            status.lines().find_map(|line| line.strip_prefix(key)?.trim().parse::<f64>().ok())
+        };
+        2.0 * count("voluntary_ctxt_switches:").unwrap()
+            + count("nonvoluntary_ctxt_switches:").unwrap()
+    });
+    waits.sum()
+}
+
 fn hog_on_cpu_0(known: &Workload) -> Running {
     Running::start(Command::new("taskset").args([
         "-c",
@@ -168,13 +184,13 @@ fn a_minimum_leaves_only_the_slow_call() {
 
 #[test]
 fn a_storm_of_short_waits_is_reweighted_and_the_deadlock_after_it_has_its_stack() {
-    const ROUNDS: f64 = 200_000.0;
     let waits = waits();
     let mut live =
         Announced::start(&["--mode", "wall", "-d", "600", "--", waits.path(), "chatter", "200000"]);
     live.read_line();
     // This is the length of the deadlock, not a wait for something to happen.
     std::thread::sleep(std::time::Duration::from_millis(500));
+    let waits_by_scheduler = waits_of_command(&live);
     live.signal(Signal::TERM);
     let recording = live.finish(128 + 15);
     assert_within(recording.folded.total() as f64, 2.0 * duration_micros(&recording), 15.0);
@@ -183,8 +199,7 @@ fn a_storm_of_short_waits_is_reweighted_and_the_deadlock_after_it_has_its_stack(
         "{}",
         recording.folded
     );
-    // Each round, each thread leaves the CPU once, and may then wait for it too.
-    assert_near(recording.stat("samples") as f64, 3.0 * ROUNDS, 1.3 * ROUNDS);
+    assert_within(recording.stat("samples") as f64, waits_by_scheduler, 10.0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! None is an LRU map: those take locks that our own tracepoints can fire inside.
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::Cell;
 
 use aya_ebpf::bindings::{
     BPF_F_MMAPABLE, BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
@@ -10,20 +10,23 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, RingBuf};
-use profiler_common::control::{CpuStatus, Description, Shared};
+use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
+use profiler_common::scratch::Holder;
 use profiler_common::settings::PIDS_PER_BLOCK;
 use profiler_common::stack::{Miss, Stack, StackId, StackPage};
 use profiler_common::wait::Bucket;
 use profiler_common::word::Word;
 
-use super::{Update, used_bytes};
-use crate::cpu::{Scratch, Timing};
+use super::{setting, used_bytes};
+use crate::cpu::{CpuState, Scratch};
 
 #[map]
 static SHARED: Array<Shared> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static CPUS: Array<CpuState> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 #[map]
 static PID_MARKS: Array<MarkBlock> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
@@ -48,24 +51,21 @@ struct MarkBlock([Cell<u8>; PIDS_PER_BLOCK as usize]);
 
 // SAFETY: the BPF target has no atomic bytes, but a byte is always read and written whole.
 unsafe impl Sync for MarkBlock {}
-// SAFETY: the scratch space is reached only through `lock`.
-unsafe impl Sync for CpuState {}
 
-#[repr(C, align(64))]
-pub struct CpuState {
-    pub status: CpuStatus,
-    pub timing: Timing,
-    scratch: UnsafeCell<Scratch>,
-}
-
-impl CpuState {
-    /// The scratch space, unless a program that this one interrupted has it.
-    #[inline(always)]
-    #[expect(clippy::mut_from_ref, reason = "the busy flag is the lock")]
-    pub fn lock(&self) -> Option<&mut Scratch> {
-        // SAFETY: the flag admits one holder, who clears it only when done with the scratch space.
-        (self.status.busy.exchange(1) == 0).then(|| unsafe { &mut *self.scratch.get() })
-    }
+/// Takes a free scratch space of the CPU with this number and state. The caller releases it.
+#[inline(always)]
+pub fn take_scratch(cpu: u32, state: &CpuState, holder: Holder) -> Option<&'static mut Scratch> {
+    let per_cpu = setting!(scratch_per_cpu);
+    let index = state.status.scratch.take(holder, per_cpu as usize)? as u32;
+    let number = cpu * per_cpu + index;
+    let Some(scratch) = SCRATCH.get_ptr_mut(number) else {
+        state.status.scratch.release(index as usize);
+        return None;
+    };
+    // SAFETY: a space has one holder at a time, who releases it only when done with it.
+    let scratch = unsafe { &mut *scratch };
+    (scratch.index, scratch.number) = (index, number);
+    Some(scratch)
 }
 
 #[inline(always)]

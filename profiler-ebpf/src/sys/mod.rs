@@ -1,22 +1,23 @@
-//! Safe wrappers for helpers, maps and atomics. The verifier checks each access again at load.
+//! Safe wrappers for helpers and maps. The verifier checks each access again at load.
 
 #![allow(unsafe_code, reason = "every helper call and map access goes through here")]
 
 pub mod maps;
 mod pointer;
-pub mod x86_64;
 
 use core::ffi::c_void;
-use core::intrinsics::{AtomicOrdering, atomic_cxchg, atomic_xadd, atomic_xchg};
 use core::mem::MaybeUninit;
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::frame::Frame;
 use profiler_common::settings::Settings;
-use profiler_common::stack::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, Miss};
-use profiler_common::word::Word;
+use profiler_common::stack::{MAX_FRAMES, MAX_KERNEL_FRAMES, Miss};
 
 pub use pointer::Pointer;
 
+use crate::arch::TickRegisters;
 use crate::task::Task;
 
 /// A program's context, as helpers take it.
@@ -145,6 +146,37 @@ pub fn current_task() -> Task {
     Task(Pointer::typed(unsafe { helpers::bpf_get_current_task_btf() } as u64))
 }
 
+/// The `struct pt_regs` of the current task, or of the one that an iterator was given.
+#[inline(always)]
+pub fn user_registers(task: Task) -> Pointer {
+    // SAFETY: the verifier accepts only a task that is known to be live.
+    Pointer::typed(unsafe { helpers::bpf_task_pt_regs(task.address() as _) } as u64)
+}
+
+/// `struct bpf_perf_event_data`.
+#[repr(C)]
+struct Tick {
+    registers: TickRegisters,
+    period: u64,
+}
+
+#[inline(always)]
+fn tick(context: &PerfEventContext) -> &Tick {
+    // SAFETY: this is the context's layout.
+    unsafe { &*context.as_ptr().cast() }
+}
+
+#[inline(always)]
+pub fn tick_registers(context: &PerfEventContext) -> &TickRegisters {
+    &tick(context).registers
+}
+
+/// How many events this sample stands for.
+#[inline(always)]
+pub fn tick_period(context: &PerfEventContext) -> u64 {
+    read_opaque(&tick(context).period)
+}
+
 /// The body of a `bpf_loop`, which the verifier checks once rather than for each round.
 pub trait Repeat: Sized {
     /// Returns false to stop.
@@ -158,35 +190,5 @@ pub trait Repeat: Sized {
         let body = (&raw mut *self).cast();
         // SAFETY: the helper passes `body`, a live `Self`, back to `callback`.
         unsafe { helpers::bpf_loop(most_rounds, callback::<Self> as *mut c_void, body, 0) };
-    }
-}
-
-/// Atomic updates. Those whose old value is used are also full barriers.
-pub trait Update {
-    fn add(&self, amount: u64) -> u64;
-    fn exchange(&self, new: u64) -> u64;
-    /// Stores `new` if the value is `expected`. Returns the old value either way.
-    fn exchange_if(&self, expected: u64, new: u64) -> u64;
-}
-
-const ORDER: AtomicOrdering = AtomicOrdering::SeqCst;
-
-impl Update for Word {
-    #[inline(always)]
-    fn add(&self, amount: u64) -> u64 {
-        // SAFETY: the pointer comes from a live atomic.
-        unsafe { atomic_xadd::<_, _, ORDER>(self.as_ptr(), amount) }
-    }
-
-    #[inline(always)]
-    fn exchange(&self, new: u64) -> u64 {
-        // SAFETY: the pointer comes from a live atomic.
-        unsafe { atomic_xchg::<_, ORDER>(self.as_ptr(), new) }
-    }
-
-    #[inline(always)]
-    fn exchange_if(&self, expected: u64, new: u64) -> u64 {
-        // SAFETY: the pointer comes from a live atomic.
-        unsafe { atomic_cxchg::<_, ORDER, ORDER>(self.as_ptr(), expected, new).0 }
     }
 }

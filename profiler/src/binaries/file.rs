@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::frames::FrameIndex;
-use super::{Device, Layout, Mapped, Root, Stamp, Status};
+use super::{Layout, Mapped, Place, Root, Stamp, Status};
 
 pub struct CodeFile {
     path: PathBuf,
     root: Option<Arc<Root>>,
+    place: Place,
     bytes: Mapped,
     stamp: Stamp,
     layout: Layout,
@@ -18,12 +19,23 @@ pub struct CodeFile {
 }
 
 impl CodeFile {
-    pub fn new(file: &File, path: PathBuf, root: Option<Arc<Root>>) -> io::Result<Self> {
+    /// For a file of our own, which is on no target's mount.
+    pub fn local(file: &File, path: PathBuf) -> io::Result<Self> {
+        let place = Place::File(Status::cached(file)?.stamp.device, path.as_path().into());
+        Self::new(file, place, path, None)
+    }
+
+    pub fn new(
+        file: &File,
+        place: Place,
+        path: PathBuf,
+        root: Option<Arc<Root>>,
+    ) -> io::Result<Self> {
         let stamp = Status::fresh(file)?.stamp;
         let bytes = Mapped::new(file)?;
         let layout = Layout::new(&bytes);
         bytes.release_pages();
-        Ok(Self { path, root, bytes, stamp, layout, frames: OnceLock::new() })
+        Ok(Self { path, root, place, bytes, stamp, layout, frames: OnceLock::new() })
     }
 
     /// Where the process mapped it from, inside [`Self::root`], or `[vdso]`. Another file may be
@@ -37,11 +49,11 @@ impl CodeFile {
         self.root.as_deref()
     }
 
-    pub fn device(&self) -> Device {
-        self.stamp.device
+    pub fn place(&self) -> &Place {
+        &self.place
     }
 
-    /// Reading them can wait for the file's mount, so it belongs under the [`super::watchdog`].
+    /// Looking at the bytes can wait for the file's mount, so it is [`super::worker::reading`].
     pub fn bytes(&self) -> &Mapped {
         &self.bytes
     }

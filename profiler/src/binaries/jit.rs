@@ -2,11 +2,12 @@
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
 use super::{Root, Status};
@@ -55,12 +56,12 @@ impl JitProcess {
 
     /// Called at each drain while the process is known, to get hold of its perf map in time.
     pub fn keep_map_in_reach(&self) {
-        let is_wanted = match &*self.held() {
+        let is_wanted = match &*self.held.lock() {
             Some(map) => Status::cached(&map.0).is_ok_and(|status| status.is_deleted),
             None => HeldMap::has_room(),
         };
         if is_wanted && let Some(handle) = self.locate_map() {
-            *self.held() = Some(HeldMap::new(handle));
+            *self.held.lock() = Some(HeldMap::new(handle));
         }
     }
 
@@ -70,11 +71,7 @@ impl JitProcess {
 
     /// An `O_PATH` handle on the map as it is now, or as it was when last in reach.
     pub fn perf_map(&self) -> Option<Arc<OwnedFd>> {
-        self.locate_map().map(Arc::new).or_else(|| Some(self.held().as_ref()?.0.clone()))
-    }
-
-    fn held(&self) -> MutexGuard<'_, Option<HeldMap>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.locate_map().map(Arc::new).or_else(|| Some(self.held.lock().as_ref()?.0.clone()))
     }
 
     /// Anyone can write to `/tmp`, so a link, another user's file or an old one does not count.

@@ -2,40 +2,44 @@
 //!
 //! All of it belongs to the profiled processes, so none of it is trusted.
 
-mod device;
+mod codes;
 pub mod elf;
 mod file;
+mod finder;
 pub mod frames;
 pub mod gopclntab;
 mod jit;
 mod layout;
 mod mapped;
+mod memory;
+mod place;
 mod root;
+mod stall;
 mod status;
-pub mod watchdog;
+pub mod worker;
 
 use std::sync::Arc;
 
-pub use device::Device;
+pub use codes::{CodeNews, KnownCode};
 pub use file::CodeFile;
+pub use finder::{Backing, Finder, Whereabouts};
 pub use jit::JitProcess;
 pub use layout::Layout;
 pub use mapped::Mapped;
+pub use memory::LiveMemory;
+pub use place::Place;
+pub use profiler_common::frame::CodeId;
 pub use root::{Root, open_regular};
-pub use status::{Stamp, Status};
-
-/// Never reused within a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CodeId(pub u32);
+pub use status::{Device, Stamp, Status};
 
 #[derive(Clone)]
 pub struct Code {
     pub id: CodeId,
-    pub source: Source,
+    pub contents: Contents,
 }
 
 #[derive(Clone)]
-pub enum Source {
+pub enum Contents {
     /// A file, or the vDSO.
     File(Arc<CodeFile>),
     /// A file that was out of reach by the time it was needed. This was its path.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::{Status, watchdog};
+use super::worker::reading;
+use super::{Place, Status};
 
 /// Their files look regular, but reading one can block, or reach hardware.
 const KERNEL_INTERFACES: [libc::c_long; 4] =
@@ -17,13 +18,13 @@ const KERNEL_INTERFACES: [libc::c_long; 4] =
 
 /// A process's root directory. It stays usable after the process has gone.
 #[derive(Debug)]
-pub struct Root(Arc<OwnedFd>);
+pub struct Root(OwnedFd);
 
 impl Root {
     /// `directory` is `/proc/PID/root`, or a folder that the user named.
     pub fn open(directory: impl AsRef<Path>) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::open(directory.as_ref(), flags, Mode::empty())?.into()))
+        Ok(Self(rustix::fs::open(directory.as_ref(), flags, Mode::empty())?))
     }
 
     /// A handle on `path` that opens nothing yet. Links and `..` cannot leave this root.
@@ -38,10 +39,7 @@ impl Root {
 
     /// Opens the regular file at `path` for reading.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        let handle = self.locate(path)?;
-        let device = Status::cached(&handle)?.stamp.device;
-        watchdog::run_unless_disk(device, path, move || open_regular(&handle))
-            .ok_or(io::ErrorKind::TimedOut)?
+        Ok(open_regular(&self.locate(path)?, path)?.0)
     }
 
     fn resolve<'a>(&self, path: &'a Path, flags: OFlags) -> io::Result<OwnedFd> {
@@ -54,16 +52,10 @@ impl Root {
         let cached_parent =
             |entry: &'a Path| Some((entry, from_cache(entry.parent()?, OFlags::empty()).ok()?));
         let (entry, parent) = path.ancestors().find_map(cached_parent).unzip();
-        let parent = parent.map_or_else(|| self.0.clone(), Arc::new);
-        let device = Status::cached(&parent)?.stamp.device;
-        let (root, owned) = (self.0.clone(), path.to_owned());
-        let look_up = move || {
-            // If this answers, a later wait is not held against the whole of a local filesystem.
-            let _ = device.ask_kind(&parent);
-            open_path(&root, &owned, flags, ResolveFlags::empty())
-        };
-        Ok(watchdog::look_up(device, entry.unwrap_or(path), look_up)
-            .ok_or(io::ErrorKind::TimedOut)??)
+        let device = Status::cached(parent.as_ref().unwrap_or(&self.0))?.stamp.device;
+        let place = Place::Entry(device, entry.unwrap_or(path).into());
+        let look_up = || open_path(&self.0, path, flags, ResolveFlags::empty());
+        Ok(reading(&place, look_up).ok_or(io::ErrorKind::TimedOut)??)
     }
 }
 
@@ -79,13 +71,20 @@ fn open_path(
 
 /// Opens what an `O_PATH` handle points to, unless it is a FIFO or a device: opening those can
 /// block, or have effects.
-pub fn open_regular(handle: &impl AsFd) -> io::Result<File> {
+/// `path` is for warnings. Reads of the file must be [`reading`] the place that is returned.
+pub fn open_regular(handle: &impl AsFd, path: &Path) -> io::Result<(File, Place)> {
     let Status { is_regular, stamp, .. } = Status::cached(handle)?;
-    if !is_regular || KERNEL_INTERFACES.contains(&stamp.device.ask_kind(handle)?) {
+    let (device, path) = (stamp.device, Arc::<Path>::from(path));
+    // Asking for the filesystem's kind waits for its server, if it has one.
+    let kind = reading(&Place::of_file(device, 0, path.clone()), || rustix::fs::fstatfs(handle));
+    let kind = kind.ok_or(io::ErrorKind::TimedOut)??.f_type;
+    if !is_regular || KERNEL_INTERFACES.contains(&kind) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
     }
+    let place = Place::of_file(device, kind, path);
     // Without NONBLOCK, a lease on the file would hold the open for up to 45 seconds.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let path = format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd());
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    let link = format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd());
+    let file = reading(&place, || rustix::fs::open(link, flags, Mode::empty()));
+    Ok((file.ok_or(io::ErrorKind::TimedOut)??.into(), place))
 }

@@ -6,7 +6,17 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp};
 
-use super::Device;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Device {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl Device {
+    pub fn is_disk(self) -> bool {
+        self.major != 0
+    }
+}
 
 /// Tells files apart, and one file's contents from what it is overwritten with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

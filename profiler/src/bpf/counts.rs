@@ -1,31 +1,30 @@
 //! Drains what the programs have counted, while they go on counting.
 
-use std::os::fd::AsFd;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use aya::maps::MapData;
 use bytemuck::Zeroable;
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey, Name, State};
-use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
-use profiler_common::wait::{Bucket, LONG_WAIT_NS, Thread};
 
-use super::clock;
-use super::sys::{self, SharedArray};
+use super::Waits;
+use super::sys::{CountMap, SharedArray};
+use crate::clock;
 
-/// A shorter wait for a CPU is left for its end, when the kernel knows best who caused it.
-const STARVED_NS: u64 = 200_000_000;
+/// At the end, a program that was preempted gets this many milliseconds to count its sample.
+const MOST_FINAL_TRIES: u32 = 200;
 
 pub struct Counts {
-    pub(super) shared: Rc<SharedArray<Shared>>,
+    pub(super) shared: Arc<SharedArray<Shared>>,
     pub(super) cpus: SharedArray<CpuStatus>,
-    pub(super) threads: SharedArray<Bucket>,
-    pub(super) sides: [MapData; 2],
+    pub(super) waits: Arc<Waits>,
+    pub(super) sides: [CountMap; 2],
     pub(super) early_drain_entries: u64,
-    pub(super) min_wait_ns: u64,
+    /// The samples taken from the kernel so far.
+    pub(super) taken: u64,
     pub(super) sees_all_pids: bool,
 }
 
@@ -37,13 +36,18 @@ pub enum After {
     Stop,
 }
 
+#[derive(Default)]
 pub struct Drained {
     pub time_ns: u64,
     /// Samples that no map took come under the pid 0, with a reason for their stack.
     pub counts: Vec<(CountKey, Count)>,
     /// The stacks of waits that may yet be counted.
     pub held_stacks: Vec<StackId>,
+    /// The entries of `counts` that still lack the name of whoever holds their CPU, and its pid.
+    pub unnamed_holders: Vec<(usize, u32)>,
     pub missed_ticks: u64,
+    /// After the last drain: how many samples passed the filter in the whole recording.
+    pub admitted: Option<u64>,
 }
 
 impl Counts {
@@ -66,107 +70,79 @@ impl Counts {
     }
 
     /// Once this returns, the frames of every id in the result can be read from the rings.
-    pub fn drain(&self, after: After) -> Result<Drained> {
-        let (control, old) = (&self.shared.first().control, self.phase());
-        let new = old.flipped().turned(after != After::Stop);
-        control
-            .phase
-            .store(if after == After::ForgetStacks { new.in_next_epoch() } else { new }.0, SeqCst);
-        let time_ns = clock::now_ns();
-        self.wait_for_running_programs();
-
-        let mut drained =
-            Drained { time_ns, counts: Vec::new(), held_stacks: Vec::new(), missed_ticks: 0 };
-        let entries = control.entries.0[old.side()].swap(0, Relaxed);
-        if entries > 0 {
-            let map = self.sides[old.side()].fd().as_fd();
-            drained.counts =
-                sys::take_all(map, entries as usize).context("cannot drain the counts")?;
+    pub fn drain(&mut self, after: After) -> Result<Drained> {
+        let mut drained = Drained::default();
+        drained.time_ns = self.take_counts(after, &mut drained.counts)?;
+        if after == After::Stop {
+            for _ in 0..MOST_FINAL_TRIES {
+                if self.taken == self.admitted() {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(1));
+                self.take_counts(after, &mut drained.counts)?;
+            }
         }
-        for thread in self.threads() {
-            drained.held_stacks.push(thread.key().stack);
-            drained.counts.extend(self.credit_open_wait(thread, time_ns, after));
-        }
-        for cpu in self.cpus.iter() {
-            drained.missed_ticks += cpu.missed_ticks.swap(0, Relaxed);
-            drained.counts.extend(take_lost(cpu));
-        }
+        let ended = drained.counts.len();
+        self.credit_open_waits(after, &mut drained);
+        // The kernel admits a wait when it ends, so it has not counted those that are still open.
+        let open = (drained.counts.len() - ended) as u64;
+        drained.admitted = (after == After::Stop).then(|| self.admitted() + open);
+        drained.missed_ticks = self.cpus.iter().map(|cpu| cpu.missed_ticks.swap(0, Relaxed)).sum();
         // A record that another CPU is still writing would hide those after it.
         self.wait_for_running_programs();
         Ok(drained)
     }
 
-    /// Takes microseconds, where swapping a map-in-map slot takes an RCU grace period.
+    fn admitted(&self) -> u64 {
+        self.cpus.iter().map(|cpu| cpu.admitted.get()).sum()
+    }
+
+    /// Turns the programs to the other count map, empties the old one, and returns the time.
+    fn take_counts(&mut self, after: After, counts: &mut Vec<(CountKey, Count)>) -> Result<u64> {
+        let (control, old) = (&self.shared.first().control, self.phase());
+        let new = old.flipped().turned(after != After::Stop);
+        let new = if after == After::ForgetStacks { new.in_next_epoch() } else { new };
+        control.phase.store(new.0, SeqCst);
+        let (time_ns, earlier) = (clock::now_ns(), counts.len());
+        self.wait_for_running_programs();
+
+        let entries = control.entries.0[old.side()].swap(0, Relaxed) as usize;
+        if entries > 0 {
+            self.sides[old.side()].take_all(entries, counts).context("cannot drain the counts")?;
+        }
+        counts.extend(self.cpus.iter().flat_map(take_lost));
+        self.taken += counts[earlier..].iter().map(|(_, count)| count.count).sum::<u64>();
+        Ok(time_ns)
+    }
+
+    /// This takes microseconds, where swapping a map-in-map slot takes an RCU grace period.
     fn wait_for_running_programs(&self) {
-        for cpu in self.cpus.iter() {
-            let exits = cpu.exits.load(SeqCst);
-            while cpu.busy.load(SeqCst) != 0 && cpu.exits.load(SeqCst) == exits {
-                std::thread::yield_now();
+        for spaces in self.cpus.iter().map(|cpu| &cpu.scratch) {
+            for (holder, releases) in spaces.holders.iter().zip(&spaces.releases) {
+                let before = releases.load(SeqCst);
+                while holder.load(SeqCst) != 0 && releases.load(SeqCst) == before {
+                    // Spinning could keep a preempted program from the CPU that it needs to finish.
+                    std::thread::sleep(Duration::from_micros(10));
+                }
             }
         }
     }
 
-    fn threads(&self) -> impl Iterator<Item = &Thread> {
-        (self.threads.iter())
-            .flat_map(|bucket| bucket.global_tids.iter().zip(&bucket.threads))
-            .filter_map(|(tid, thread)| (tid.load(Relaxed) != 0).then_some(thread))
-    }
-
-    /// Whether a thread that an iterator found is still in the wait that was given `token`.
-    pub fn is_still_waiting(&self, global_tid: u32, token: StackId) -> bool {
-        let buckets = self.threads.len();
-        let threads =
-            self.threads.get(global_tid as usize % buckets).into_iter().flat_map(|b| &b.threads);
-        threads
-            .filter(|thread| thread.key().stack == token)
-            .any(|thread| thread.credited_until.load(SeqCst) != 0)
-    }
-
-    /// Whether sampling skipped the walk of a wait that has since turned out to be long.
-    pub fn has_unwalked_wait(&self) -> bool {
-        let long_ago = clock::now_ns().saturating_sub(10 * LONG_WAIT_NS);
-        self.threads().any(|thread| {
-            thread.key().stack == StackId::without_frames(Reason::SwitchRate)
-                && (1..long_ago).contains(&thread.credited_until.load(Relaxed))
-        })
-    }
-
-    fn credit_open_wait(
-        &self,
-        thread: &Thread,
-        now: u64,
-        after: After,
-    ) -> Option<(CountKey, Count)> {
-        let credited_until = thread.credited_until.load(SeqCst);
-        let (key, mut labels) = (thread.key(), thread.labels());
-        let length = now.checked_sub(thread.began_ns.load(Relaxed))?;
-        let is_runnable = labels.leaf.state() == State::Runnable;
-        let shortest = match after {
-            After::Stop => 0,
-            _ if is_runnable => STARVED_NS,
-            _ => 10 * LONG_WAIT_NS,
-        };
-        let is_due = (1..now).contains(&credited_until) && length >= shortest.max(self.min_wait_ns);
-        if !is_due || thread.is_spinning() {
-            return None;
+    fn credit_open_waits(&self, after: After, drained: &mut Drained) {
+        for thread in self.waits.threads() {
+            drained.held_stacks.push(thread.key().stack);
+            let cpu = thread.object.get() as usize;
+            let credited = self.waits.credit(thread, drained.time_ns, after == After::Stop);
+            let Some((key, mut count)) = credited else { continue };
+            if count.labels.leaf.state() == State::Runnable {
+                let holder = self.cpus.get(cpu).map(|cpu| cpu.running_pid.get() as u32);
+                count.labels.leaf.detail =
+                    Name::new(if holder == Some(0) { b"swapper/0" } else { b"" });
+                let pid = holder.filter(|&pid| pid != 0 && self.sees_all_pids);
+                drained.unnamed_holders.extend(pid.map(|pid| (drained.counts.len(), pid)));
+            }
+            drained.counts.push((key, count));
         }
-        let cpu = thread.object.load(Relaxed);
-        // If the wait has ended meanwhile, the kernel has counted it, and what was read may be torn.
-        thread.credited_until.compare_exchange(credited_until, now, SeqCst, SeqCst).ok()?;
-        if is_runnable {
-            labels.leaf.detail = self.name_of_process_on(cpu).unwrap_or_default();
-        }
-        let count = (after == After::Stop).into();
-        Some((key, Count { count, weight: now - credited_until, longest_ns: length, labels }))
-    }
-
-    fn name_of_process_on(&self, cpu: u64) -> Option<Name> {
-        let pid = self.cpus.get(cpu as usize)?.running_pid.load(Relaxed);
-        if pid == 0 {
-            return Some(Name::new(b"swapper/0"));
-        }
-        self.sees_all_pids.then_some(())?;
-        Some(Name::new(std::fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?))
     }
 }
 

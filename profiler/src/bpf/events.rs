@@ -1,8 +1,10 @@
 //! Each CPU's perf events: one that samples, and one that reports changes to processes.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, anyhow};
 use aya::programs::ProgramFd;
@@ -11,16 +13,20 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::records::{self, Change, Record};
 use super::sys::{self, PerfRing};
-use super::{Pace, Plan, SampledEvent, clock};
+use super::{Pace, Plan, SampledEvent};
+use crate::clock;
 
 /// A ring with less room than this may have turned a record away.
 const LARGEST_RECORD_BYTES: usize = 4096 + 128;
+const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
 
 pub struct Events {
     plan: Plan,
     program: Option<ProgramFd>,
     ring_bytes: usize,
     cpus: BTreeMap<u32, CpuEvents>,
+    /// It stays open, so that the thread which reads the rings never opens a file.
+    online_list: File,
     /// Records from after the last read began. An earlier one may still be on its way.
     held_back: Vec<Record>,
     bytes: Vec<u8>,
@@ -52,13 +58,14 @@ impl Events {
             program,
             ring_bytes,
             cpus: BTreeMap::new(),
+            online_list: open_online_list()?,
             held_back: Vec::new(),
             bytes: Vec::new(),
             read_until_ns: now,
             checked_ns: now,
             lost_since_ns: None,
         };
-        let cpus = online_cpus()?;
+        let cpus = read_cpu_list(&events.online_list)?;
         make_room_for(2 * cpus.len() as u64);
         for cpu in cpus {
             events.cpus.insert(cpu, events.open_cpu(cpu)?);
@@ -131,7 +138,7 @@ impl Events {
     pub fn follow_hotplug(&mut self) {
         let now = clock::now_ns();
         let elapsed = now - self.checked_ns;
-        let Ok(online) = online_cpus() else { return };
+        let Ok(online) = read_cpu_list(&self.online_list) else { return };
         for cpu in online {
             if let Some(events) = self.cpus.get_mut(&cpu) {
                 let mut reading = [0u64; 2];
@@ -164,8 +171,23 @@ fn make_room_for(descriptors: u64) {
 }
 
 pub fn online_cpus() -> Result<Vec<u32>> {
-    aya::util::online_cpus()
-        .map_err(|(path, error)| anyhow!("cannot read {path}: {error}; mount /sys"))
+    read_cpu_list(&open_online_list()?)
+}
+
+fn open_online_list() -> Result<File> {
+    File::open(ONLINE_CPUS)
+        .map_err(|error| anyhow!("cannot read {ONLINE_CPUS}: {error}; mount /sys"))
+}
+
+/// The list is as in `0-3,8`.
+fn read_cpu_list(file: &File) -> Result<Vec<u32>> {
+    let (mut bytes, mut cpus) = ([0; 4096], Vec::new());
+    let length = file.read_at(&mut bytes, 0)?;
+    for range in str::from_utf8(&bytes[..length])?.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend(first.parse::<u32>()?..=last.parse()?);
+    }
+    Ok(cpus)
 }
 
 fn timed_attr((kind, config): (u32, u32)) -> perf::perf_event_attr {

@@ -1,7 +1,6 @@
 //! Loads the eBPF programs, attaches them, and reads what they produce.
 
 pub mod btf;
-pub mod clock;
 mod counts;
 mod events;
 mod names;
@@ -11,8 +10,9 @@ pub mod records;
 mod rings;
 mod sizes;
 mod sys;
+mod waits;
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,15 +20,16 @@ use anyhow::{Result, anyhow};
 use profiler_common::control::{CpuStatus, Shared};
 use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 
-pub use counts::{After, Counts};
+pub use counts::{After, Counts, Drained};
 pub use events::{Changes, Events, online_cpus};
 pub use names::Describer;
-pub use plan::{Filter, Pace, Plan, SampledEvent, Waits};
+pub use plan::{Filter, Pace, Plan, SampledEvent, Tracepoint};
 use programs::Programs;
 use rings::Ring;
-pub use rings::{Rings, Sleepers};
+pub use rings::{Rings, UnfinishedWalk};
 use sizes::Sizes;
 pub use sys::SharedArray;
+pub use waits::Waits;
 
 type PidMarks = SharedArray<[AtomicU8; PIDS_PER_BLOCK as usize]>;
 
@@ -54,22 +55,14 @@ impl Kernel {
         let tick = plan.event.as_ref().map(|_| programs.load_tick()).transpose()?;
         let iterators = [
             ("find_children", plan.filter.follows_children()),
-            ("find_sleepers", plan.follows_waits()),
+            ("find_sleepers", plan.follows_waits),
         ];
         programs
             .load_iterators(&Vec::from_iter(iterators.iter().filter(|it| it.1).map(|it| it.0)))?;
         let describer = Describer::load(&mut programs)?;
         let pid_marks = mark_pids(&mut programs, &plan.filter)?;
-        if plan.follows_waits() {
-            programs.attach("on_wakeup", "sched_wakeup")?;
-            programs.attach("on_switch", "sched_switch")?;
-        }
-        if plan.waits == Waits::Scheduler {
-            programs.attach("on_first_wakeup", "sched_wakeup_new")?;
-        }
-        if plan.waits == Waits::Locks {
-            programs.attach("on_lock_taken", "contention_end")?;
-            programs.attach("on_lock_wait", "contention_begin")?;
+        for tracepoint in &plan.tracepoints {
+            programs.attach(tracepoint.program, tracepoint.name)?;
         }
 
         let statuses = programs.shared_array::<CpuStatus>("CPUS")?;
@@ -77,12 +70,12 @@ impl Kernel {
             status.ignored.store((!plan.watches_cpu(cpu)).into(), Relaxed);
         }
         let counts = Counts {
-            shared: Rc::new(programs.shared_array("SHARED")?),
+            shared: Arc::new(programs.shared_array("SHARED")?),
             cpus: statuses,
-            threads: programs.shared_array("THREADS")?,
-            sides: [programs.take_hash_map("COUNTS_0")?, programs.take_hash_map("COUNTS_1")?],
+            waits: Arc::new(Waits::new(programs.shared_array("THREADS")?, plan.min_wait_ns)),
+            sides: [programs.take_count_map("COUNTS_0")?, programs.take_count_map("COUNTS_1")?],
             early_drain_entries: sizes.count_entries / 2,
-            min_wait_ns: plan.min_wait_ns,
+            taken: 0,
             sees_all_pids: programs::pid_namespace()?.is_none(),
         };
         let rings = Rings::new(
@@ -95,22 +88,26 @@ impl Kernel {
     }
 
     /// The memory that holds the cache of mappings and rules.
-    pub fn shared(&self) -> Rc<SharedArray<Shared>> {
+    pub fn shared(&self) -> Arc<SharedArray<Shared>> {
         self.counts.shared.clone()
     }
 
     /// The registers of each target whose wait has no stack yet. The first call also opens a wait
     /// for each target that is already off the CPU.
-    pub fn find_sleepers(&mut self) -> Result<Sleepers> {
+    pub fn find_sleepers(&mut self) -> Result<Vec<UnfinishedWalk>> {
         let found = self.programs.iterate("find_sleepers")?;
         self.counts.shared.first().control.adopts_sleepers.set(0);
-        Ok(Sleepers::new(found))
+        Ok(UnfinishedWalk::all_in(&found))
     }
 
     /// The processes whose children are targets, dead ones included.
     pub fn followed_pids(&self) -> impl Iterator<Item = u32> {
         let marks = self.pid_marks.iter().flatten().zip(0..);
         marks.filter_map(|(marks, pid)| (marks.load(Relaxed) & mark::FOLLOWED != 0).then_some(pid))
+    }
+
+    pub fn waits(&self) -> Arc<Waits> {
+        self.counts.waits.clone()
     }
 
     pub fn flush_log(&mut self) {

@@ -6,13 +6,20 @@ use profiler_common::settings::mark;
 
 pub use crate::config::Pace;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub filter: Filter,
-    /// Empty for all.
+    /// An empty list stands for every CPU.
     pub cpus: Vec<u32>,
     pub event: Option<SampledEvent>,
-    pub waits: Waits,
+    /// They are attached in this order, so one that ends a wait goes before one that begins it.
+    pub tracepoints: Vec<Tracepoint>,
+    /// Whether the programs keep a table of threads and their open waits.
+    pub follows_waits: bool,
+    /// Of the scheduler's waits, only futex waits count.
+    pub locks_only: bool,
+    /// Whether one of the programs runs where its task can be taken off the CPU.
+    pub can_be_preempted: bool,
     pub min_wait_ns: u64,
     pub user_stacks: bool,
     pub kernel_stacks: bool,
@@ -23,7 +30,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// With their [`mark`]s.
+    /// Each pid or name comes with its [`mark`]s.
     pub pids: Vec<(u32, u8)>,
     pub names: Vec<(Name, u8)>,
     pub cgroup_ids: Vec<u64>,
@@ -41,17 +48,13 @@ pub struct SampledEvent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waits {
-    None,
-    Scheduler,
-    Locks,
+pub struct Tracepoint {
+    pub name: &'static str,
+    /// The function in `profiler-ebpf` that runs there.
+    pub program: &'static str,
 }
 
 impl Plan {
-    pub fn follows_waits(&self) -> bool {
-        self.waits != Waits::None
-    }
-
     /// The time between ticks, if the event is the clock.
     pub fn tick_ns(&self) -> Option<u64> {
         match self.event {

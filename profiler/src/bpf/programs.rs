@@ -10,13 +10,12 @@ use aya::maps::{HashMap, Map, MapData, RingBuf};
 use aya::programs::{Iter, PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
+use profiler_common::scratch;
 use profiler_common::settings::{PIDS_PER_BLOCK, Settings, cgroup_key, mark};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::sizes::Sizes;
-use super::sys::{AllAtomic, SharedArray};
-use super::{Plan, Waits, btf};
-use crate::binaries::Mapped;
+use super::sys::{self, AllAtomic, CountMap, SharedArray};
+use super::{Plan, btf};
 
 static OBJECT: &[u8] =
     aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));
@@ -37,13 +36,18 @@ impl Programs {
         let log_level: u8 = if log::max_level() == log::Level::Trace { u8::MAX } else { 0 };
         let filter = &plan.filter;
         let pid_blocks = if filter.uses_pids() { pid_max().div_ceil(PIDS_PER_BLOCK) } else { 1 };
-        let mut loader = loader_without_btf()?;
+        let mut loader = loader_without_btf();
         loader
             .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global("AYA_LOG_LEVEL", &log_level, true);
         for (name, size) in [
             ("CPUS", u64::from(possible_cpus) + 1),
+            // The task iterator's space comes after those of the CPUs.
+            (
+                "SCRATCH",
+                u64::from(possible_cpus * settings.scratch_per_cpu) + u64::from(plan.follows_waits),
+            ),
             ("PID_MARKS", pid_blocks.into()),
             ("NAME_MARKS", (filter.names.len() + filter.cgroup_ids.len() + 1) as u64),
             ("THREADS", sizes.thread_buckets),
@@ -128,9 +132,9 @@ impl Programs {
     }
 
     /// Call this only once every program is loaded.
-    pub fn take_hash_map(&mut self, name: &str) -> Result<MapData> {
+    pub fn take_count_map(&mut self, name: &str) -> Result<CountMap> {
         let Some(Map::HashMap(map)) = self.ebpf.take_map(name) else { bail!("no map {name}") };
-        Ok(map)
+        Ok(CountMap::new(map)?)
     }
 
     pub fn take_ring(&mut self, name: &str) -> Result<RingBuf<MapData>> {
@@ -144,20 +148,24 @@ impl Programs {
 
 /// aya's loader starts by parsing all the kernel's BTF, for relocations that we do not have. That
 /// would be half of our start-up, and our peak of memory. It has no switch, but it goes on without
-/// if the file cannot be opened; so for that instant, no file can.
-fn loader_without_btf<'a>() -> Result<EbpfLoader<'a>> {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit });
-    let mut loader = EbpfLoader::new();
-    setrlimit(Resource::Nofile, limit)?;
+/// if the file cannot be opened. So it is made on a thread of its own, which may open no file.
+fn loader_without_btf<'a>() -> EbpfLoader<'a> {
+    let mut loader = std::thread::scope(|scope| {
+        let make = || {
+            // Without seccomp, the start is only slower.
+            sys::forbid_opening_files().unwrap_or_else(|error| log::debug!("seccomp: {error}"));
+            EbpfLoader::new()
+        };
+        let thread = std::thread::Builder::new().spawn_scoped(scope, make);
+        thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_default()
+    });
     loader.btf(None);
-    Ok(loader)
+    loader
 }
 
 fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> {
     let file = File::open(KERNEL_BTF).with_context(|| format!("cannot read {KERNEL_BTF}"))?;
-    // Only recent kernels let it be mapped.
-    let offsets = match Mapped::new(&file) {
+    let offsets = match sys::map_kernel_btf(&file) {
         Ok(bytes) => btf::offsets(&bytes)?,
         Err(_) => btf::offsets(&std::fs::read(KERNEL_BTF)?)?,
     };
@@ -171,6 +179,7 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         seen_mask: sizes.seen_entries as u32 - 1,
         thread_bucket_mask: sizes.thread_buckets as u32 - 1,
         possible_cpus,
+        scratch_per_cpu: if plan.can_be_preempted { scratch::MOST_PER_CPU as u32 } else { 1 },
         pid_namespace: pid_namespace()?.unwrap_or(0),
         launcher: if filter.launches { std::process::id() } else { 0 },
         whole_machine: filter.is_whole_machine().into(),
@@ -182,8 +191,8 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         user_stacks: plan.user_stacks.into(),
         kernel_stacks: plan.kernel_stacks.into(),
         frame_pointers_only: plan.frame_pointers_only.into(),
-        wall_time: (plan.event.is_some() && plan.waits == Waits::Scheduler).into(),
-        locks_only: (plan.waits == Waits::Locks).into(),
+        wall_time: (plan.event.is_some() && plan.follows_waits).into(),
+        locks_only: plan.locks_only.into(),
         offsets,
     })
 }

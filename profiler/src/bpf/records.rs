@@ -6,6 +6,8 @@ use std::path::Path;
 
 use perf_event_open_sys::bindings as perf;
 
+use crate::procfs::{MappedFile, Region};
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Record {
     pub time_ns: u64,
@@ -20,32 +22,6 @@ pub enum Change {
     Map { pid: u32, region: Region },
     Throttle,
     Lost,
-}
-
-/// An executable mapping.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
-    pub start: u64,
-    pub end: u64,
-    pub offset: u64,
-    pub file: MappedFile,
-}
-
-/// A file as the kernel describes it. Anonymous memory has the inode 0.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct MappedFile {
-    /// Major and minor.
-    pub device: (u32, u32),
-    pub inode: u64,
-    /// 0 if unknown.
-    pub generation: u64,
-    pub path: Box<Path>,
-}
-
-impl MappedFile {
-    pub fn is_vdso(&self) -> bool {
-        self.inode == 0 && self.path.as_os_str() == "[vdso]"
-    }
 }
 
 const HEADER_BYTES: usize = 8;

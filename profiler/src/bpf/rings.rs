@@ -5,14 +5,15 @@ use std::os::fd::{AsFd, BorrowedFd};
 use aya::maps::{MapData, RingBuf};
 use bytemuck::Pod;
 use foldhash::HashMap;
-use profiler_common::stack::{Frame, MAX_FRAMES, Miss, Stack, StackId, StackPage};
+use profiler_common::frame::Frame;
+use profiler_common::stack::{MAX_FRAMES, Miss, Stack, StackPage};
 
 pub struct Rings {
     stacks: Ring,
     copies: Ring,
     stack: Box<Stack>,
     miss: Box<Miss>,
-    /// The pages of misses that are still being sent, by the CPU that is sending them.
+    /// The pages of misses that are still being sent, by their sender.
     pages: HashMap<u64, Vec<StackPage>>,
 }
 
@@ -57,54 +58,56 @@ impl Rings {
         });
     }
 
-    /// A stack copy can hold secrets, so each is dropped as soon as `take` returns.
-    pub fn read_misses(&mut self, mut take: impl FnMut(&mut Miss, &[StackPage])) {
-        let sender = |token: StackId| token.0 >> 48;
+    pub fn read_misses(&mut self, mut take: impl FnMut(UnfinishedWalk)) {
         self.copies.read(|message| {
             if message.starts_with(&[0; 8]) {
-                if unpack(message, &mut *self.miss).is_some() {
-                    let pages = self.pages.entry(sender(self.miss.token)).or_default();
+                if let Some(mut walk) = UnfinishedWalk::first_in(message, &mut self.miss) {
+                    walk.pages = self.pages.remove(&self.miss.token.sender()).unwrap_or_default();
                     // Pages whose miss found no room are left over from before.
-                    let own = pages.partition_point(|page| page.token != self.miss.token);
-                    take(&mut self.miss, &pages[own..]);
-                    pages.clear();
+                    walk.pages.retain(|page| page.token == self.miss.token);
+                    take(walk);
                 }
             } else if let Ok(page) = bytemuck::try_from_bytes::<StackPage>(message) {
-                self.pages.entry(sender(page.token)).or_default().push(*page);
+                self.pages.entry(page.token.sender()).or_default().push(*page);
             }
         });
     }
+
+    pub fn copy_capacity(&self) -> usize {
+        self.copies.capacity as usize
+    }
 }
 
-/// The misses that a task iterator wrote, one after another.
-#[derive(Default)]
-pub struct Sleepers {
-    bytes: Vec<u8>,
-    position: usize,
+/// A [`Miss`] without its unused frames, and the stack copy that came with it.
+pub struct UnfinishedWalk {
+    message: Box<[u8]>,
+    pub time_ns: u64,
+    /// The pages are in order of address. They can hold secrets, so they are not kept for long.
+    pub pages: Vec<StackPage>,
 }
 
-impl Sleepers {
-    pub fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes, position: 0 }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.position >= self.bytes.len()
-    }
-
-    pub fn next_into(&mut self, miss: &mut Miss) -> Option<()> {
-        let rest = &self.bytes[self.position..];
-        let header = header_bytes::<Miss>();
-        let size = rest
-            .get(..header)
-            .and_then(|bytes| unpack(bytes, miss))
-            .map(|()| header + size_of_val(miss.stack.frames()));
-        let Some(message) = size.and_then(|size| rest.get(..size)) else {
-            *self = Self::default();
-            return None;
+impl UnfinishedWalk {
+    /// The misses that a task iterator wrote, one after another.
+    pub fn all_in(mut bytes: &[u8]) -> Vec<Self> {
+        let mut miss = bytemuck::zeroed_box();
+        let next = || {
+            let walk = Self::first_in(bytes, &mut miss)?;
+            bytes = &bytes[walk.message.len()..];
+            Some(walk)
         };
-        self.position += message.len();
-        unpack(message, miss)
+        std::iter::from_fn(next).collect()
+    }
+
+    /// Leaves all of `miss` but its frames filled in.
+    fn first_in(bytes: &[u8], miss: &mut Miss) -> Option<Self> {
+        let header = header_bytes::<Miss>();
+        unpack(bytes.get(..header)?, miss)?;
+        let message = bytes.get(..header + size_of_val(miss.stack.frames()))?.into();
+        Some(Self { message, time_ns: miss.time_ns, pages: Vec::new() })
+    }
+
+    pub fn unpack_into(&self, miss: &mut Miss) {
+        unpack(&self.message, miss);
     }
 }
 

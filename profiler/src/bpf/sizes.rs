@@ -7,7 +7,7 @@ use super::Plan;
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
-/// With the kernel's own header and bucket.
+/// The size of an entry, with the kernel's own header and bucket.
 const COUNT_ENTRY_BYTES: u64 = (size_of::<CountKey>() + size_of::<Count>() + 64) as u64;
 
 /// All but `count_entries` are powers of two.
@@ -18,7 +18,7 @@ pub struct Sizes {
     pub thread_buckets: u64,
     pub stack_ring_bytes: u64,
     pub copy_ring_bytes: u64,
-    /// For each CPU.
+    /// Each CPU has a ring of this size.
     pub record_ring_bytes: u64,
 }
 
@@ -36,7 +36,7 @@ impl Sizes {
             thread_buckets: rounded(
                 fitted.thread_buckets,
                 1,
-                if plan.follows_waits() { 1 << 19 } else { 1 },
+                if plan.follows_waits { 1 << 19 } else { 1 },
             ),
             stack_ring_bytes: rounded(fitted.stack_ring_bytes, 4 * KIB, 1024 * MIB),
             copy_ring_bytes: rounded(fitted.copy_ring_bytes, 4 * KIB, 1024 * MIB),
@@ -47,12 +47,12 @@ impl Sizes {
     fn fitted(plan: &Plan, cpus: u64) -> Self {
         // Ticks cannot make more entries between two drains than there are ticks.
         let ticks_a_second =
-            plan.tick_ns().filter(|_| !plan.follows_waits()).map(|ns| 1_000_000_000 / ns);
+            plan.tick_ns().filter(|_| !plan.follows_waits).map(|ns| 1_000_000_000 / ns);
         Self {
             count_entries: (2 * cpus * ticks_a_second.unwrap_or(4096))
                 .clamp(2048, (4096 * cpus).clamp(16_384, 65_536)),
             seen_entries: 64 * KIB,
-            thread_buckets: match (plan.follows_waits(), plan.filter.is_whole_machine()) {
+            thread_buckets: match (plan.follows_waits, plan.filter.is_whole_machine()) {
                 (false, _) => 1,
                 (true, false) => 4096,
                 (true, true) => 8192,

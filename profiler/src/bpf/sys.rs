@@ -2,21 +2,23 @@
 
 #![allow(unsafe_code, reason = "raw bpf and perf calls, and views of their mappings")]
 
+use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use bytemuck::Pod;
-use memmap2::{MmapOptions, MmapRaw};
+use aya::maps::MapData;
+use bytemuck::Zeroable;
+use memmap2::{Mmap, MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use profiler_common::control::{CpuStatus, Description, Shared};
+use profiler_common::count::{Count, CountKey};
 use profiler_common::settings::PIDS_PER_BLOCK;
 use profiler_common::wait::Bucket;
-
-const PAGE_BYTES: usize = profiler_common::x86_64::PAGE_BYTES as usize;
+use rustix::param::page_size;
 
 /// # Safety
 ///
@@ -43,7 +45,7 @@ pub struct SharedArray<T> {
 impl<T: AllAtomic> SharedArray<T> {
     pub fn map(array: BorrowedFd<'_>, stride: usize, len: usize) -> io::Result<Self> {
         if stride < size_of::<T>() || !stride.is_multiple_of(align_of::<T>()) || len == 0 {
-            return Err(io::Error::other("the eBPF object does not match this program"));
+            return Err(mismatch());
         }
         let memory = MmapOptions::new().len(stride * len).map_raw(&array)?;
         Ok(Self { memory, stride, values: PhantomData })
@@ -75,47 +77,98 @@ impl<T: AllAtomic> SharedArray<T> {
     }
 }
 
-/// Empties a hash map whose keys are `K` and values `V`, about `expected` entries of them.
-pub fn take_all<K: Pod, V: Pod>(map: BorrowedFd<'_>, expected: usize) -> io::Result<Vec<(K, V)>> {
-    const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
-    #[repr(C)]
-    struct BatchAttr<K, V> {
-        resume_at: *const u32,
-        stopped_at: *mut u32,
-        keys: *mut K,
-        values: *mut V,
-        count: u32,
-        map: i32,
-        flags: [u64; 2],
+fn mismatch() -> io::Error {
+    io::Error::other("the eBPF object does not match this program")
+}
+
+/// A hash map whose keys and values are known to have the sizes of [`CountKey`] and [`Count`].
+pub struct CountMap(MapData);
+
+impl CountMap {
+    pub fn new(map: MapData) -> io::Result<Self> {
+        let info = map.info().map_err(io::Error::other)?;
+        let sizes = [info.key_size(), info.value_size()].map(|size| size as usize);
+        // A map with a value for each CPU would write more than `value_size` for each entry.
+        let is_plain = info.map_type().is_ok_and(|kind| kind == aya::maps::MapType::Hash);
+        let fits = is_plain && sizes == [size_of::<CountKey>(), size_of::<Count>()];
+        fits.then_some(Self(map)).ok_or_else(mismatch)
     }
 
-    // One call must be able to take a whole bucket.
-    let room = expected + 16;
-    let (mut keys, mut values) = (vec![K::zeroed(); room], vec![V::zeroed(); room]);
-    let mut entries = Vec::with_capacity(expected);
-    loop {
-        // What was read is gone, so each call can start from the beginning.
-        let mut stopped_at = 0;
-        let mut attr = BatchAttr {
-            resume_at: std::ptr::null(),
-            stopped_at: &raw mut stopped_at,
-            keys: keys.as_mut_ptr(),
-            values: values.as_mut_ptr(),
-            count: room as u32,
-            map: map.as_raw_fd(),
-            flags: [0; 2],
-        };
-        let size = size_of_val(&attr);
-        // SAFETY: both buffers hold `count` items, and the caller names the map's own types.
-        let result =
-            unsafe { libc::syscall(libc::SYS_bpf, LOOKUP_AND_DELETE_BATCH, &raw mut attr, size) };
-        let outcome = check(result as i32);
-        entries.extend(keys.iter().copied().zip(values.iter().copied()).take(attr.count as usize));
-        match outcome {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(entries),
-            other => other?,
-        };
+    /// Moves every entry to `entries`. There are about `expected` of them.
+    pub fn take_all(
+        &self,
+        expected: usize,
+        entries: &mut Vec<(CountKey, Count)>,
+    ) -> io::Result<()> {
+        const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
+        #[repr(C)]
+        struct BatchAttr {
+            resume_at: *const u32,
+            stopped_at: *mut u32,
+            keys: *mut CountKey,
+            values: *mut Count,
+            count: u32,
+            map: i32,
+            flags: [u64; 2],
+        }
+
+        // One call must be able to take a whole bucket.
+        let room = expected + 16;
+        let (mut keys, mut values) = (vec![CountKey::zeroed(); room], vec![Count::zeroed(); room]);
+        loop {
+            // What was read is gone, so each call can start from the beginning.
+            let mut stopped_at = 0;
+            let mut attr = BatchAttr {
+                resume_at: std::ptr::null(),
+                stopped_at: &raw mut stopped_at,
+                keys: keys.as_mut_ptr(),
+                values: values.as_mut_ptr(),
+                count: room as u32,
+                map: self.0.fd().as_fd().as_raw_fd(),
+                flags: [0; 2],
+            };
+            let size = size_of_val(&attr);
+            // SAFETY: both buffers hold `count` items of the sizes that `new` checked, and any
+            // bytes are a valid key or value.
+            let result = unsafe {
+                libc::syscall(libc::SYS_bpf, LOOKUP_AND_DELETE_BATCH, &raw mut attr, size)
+            };
+            let outcome = check(result as i32);
+            entries
+                .extend(keys.iter().copied().zip(values.iter().copied()).take(attr.count as usize));
+            match outcome {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+                other => other?,
+            };
+        }
     }
+}
+
+/// Maps the kernel's BTF, which only recent kernels allow.
+pub fn map_kernel_btf(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the kernel's own BTF never changes or shrinks.
+    unsafe { MmapOptions::new().map_copy_read_only(file) }
+}
+
+/// From now on, the calling thread can open no file. Other threads are not affected.
+pub fn forbid_opening_files() -> io::Result<()> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
+
+    let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        // The number of the system call comes first in `seccomp_data`.
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOENT as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true)?;
+    // SAFETY: `filter` points to `len` instructions, which the kernel copies.
+    check(unsafe {
+        libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter)
+    })
+    .map(drop)
 }
 
 /// Runs a raw tracepoint program once, with one argument.
@@ -179,11 +232,11 @@ impl PerfRing {
 
     /// `bytes` is a power of two, and at least a page.
     pub fn map(event: &OwnedFd, bytes: usize) -> io::Result<Self> {
-        Ok(Self(MmapOptions::new().len(PAGE_BYTES + bytes).map_raw(event)?))
+        Ok(Self(MmapOptions::new().len(page_size() + bytes).map_raw(event)?))
     }
 
     pub fn capacity(&self) -> usize {
-        self.0.len() - PAGE_BYTES
+        self.0.len() - page_size()
     }
 
     /// Moves every unread byte to `bytes`.
@@ -199,7 +252,7 @@ impl PerfRing {
         for (offset, len) in [(start, before_wrap), (0, unread - before_wrap)] {
             // SAFETY: the range is inside the ring, and the kernel leaves it alone until the tail moves.
             let part = unsafe {
-                std::slice::from_raw_parts(self.0.as_ptr().add(PAGE_BYTES + offset), len)
+                std::slice::from_raw_parts(self.0.as_ptr().add(page_size() + offset), len)
             };
             bytes.extend_from_slice(part);
         }

@@ -1,10 +1,9 @@
 //! A program's executable mappings, and those that they lately replaced.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
-use super::files::Backing;
-use crate::bpf::records::{MappedFile, Region};
+use crate::binaries::Backing;
+use crate::procfs::{MappedFile, Region};
 
 /// Beyond the kernel's default limit on mappings.
 const MAX_MAPPINGS: usize = 1 << 16;
@@ -14,7 +13,7 @@ pub struct Mapping {
     pub start: u64,
     pub end: u64,
     pub offset: u64,
-    pub origin: Rc<Origin>,
+    pub origin: Arc<Origin>,
 }
 
 /// One `mmap` call. Its pieces share this, in the process and in its forks.
@@ -22,15 +21,16 @@ pub struct Origin {
     pub file: MappedFile,
     /// 0 if it was made before we looked.
     pub since_ns: u64,
-    pub backing: OnceCell<Backing>,
+    pub backing: OnceLock<Backing>,
 }
 
+/// A clone is cheap, and stays as it was.
 #[derive(Clone, Default)]
 pub struct AddressSpace {
     /// Sorted and disjoint. Forks share it until one of them changes.
-    current: Rc<Vec<Mapping>>,
-    /// With the time at which each was replaced. A sample may be read after that.
-    replaced: Vec<(Mapping, u64)>,
+    current: Arc<Vec<Mapping>>,
+    /// Each comes with the time at which it was replaced. A sample may be read after that.
+    replaced: Arc<Vec<(Mapping, u64)>>,
 }
 
 impl Mapping {
@@ -39,7 +39,7 @@ impl Mapping {
             start,
             end,
             offset,
-            origin: Rc::new(Origin { file, since_ns, backing: OnceCell::new() }),
+            origin: Arc::new(Origin { file, since_ns, backing: OnceLock::new() }),
         }
     }
 
@@ -60,7 +60,12 @@ impl Mapping {
 
 impl AddressSpace {
     pub fn forked(&self) -> Self {
-        Self { current: self.current.clone(), replaced: Vec::new() }
+        Self { current: self.current.clone(), replaced: Arc::default() }
+    }
+
+    /// Whether no mapping has changed since `earlier` was cloned from this.
+    pub fn is_still(&self, earlier: &Self) -> bool {
+        Arc::ptr_eq(&self.current, &earlier.current)
     }
 
     pub fn mappings(&self) -> &[Mapping] {
@@ -97,11 +102,12 @@ impl AddressSpace {
         {
             return false;
         }
-        self.replaced.extend(old.iter().filter_map(|old| Some((old.part(start, end)?, time_ns))));
+        Arc::make_mut(&mut self.replaced)
+            .extend(old.iter().filter_map(|old| Some((old.part(start, end)?, time_ns))));
         let before = old.first().and_then(|old| old.part(0, start));
         let after = old.last().and_then(|old| old.part(end, u64::MAX));
         let pieces = [before, Some(Mapping::new(region, time_ns)), after];
-        Rc::make_mut(&mut self.current).splice(covered, pieces.into_iter().flatten());
+        Arc::make_mut(&mut self.current).splice(covered, pieces.into_iter().flatten());
         true
     }
 
@@ -119,24 +125,26 @@ impl AddressSpace {
         // The file is read a page at a time, so a process that is changing can give overlaps.
         added.sort_by_key(|mapping| mapping.start);
         added.dedup_by(|later, earlier| later.start < earlier.end);
-        let current = Rc::make_mut(&mut self.current);
+        let current = Arc::make_mut(&mut self.current);
         current.append(&mut added);
         current.sort_by_key(|mapping| mapping.start);
     }
 
-    /// Retires each mapping of a file of which `/proc` shows no part. `shown` is in order.
+    /// Retires each mapping of a file of which `/proc` showed no part at `read_ns`. `shown` is in order.
     /// Anonymous code stays: a JIT's is not executable while it is being written.
-    pub fn retire_unmapped(&mut self, shown: &[Region], time_ns: u64) {
+    pub fn retire_unmapped(&mut self, shown: &[Region], read_ns: u64, time_ns: u64) {
         let is_gone = |mapping: &mut Mapping| {
             let next = shown.get(shown.partition_point(|region| region.end <= mapping.start));
-            mapping.origin.file.inode != 0 && next.is_none_or(|region| region.start >= mapping.end)
+            mapping.origin.file.inode != 0
+                && mapping.origin.since_ns < read_ns
+                && next.is_none_or(|region| region.start >= mapping.end)
         };
-        let gone = Rc::make_mut(&mut self.current).extract_if(.., is_gone);
-        self.replaced.extend(gone.map(|mapping| (mapping, time_ns)));
+        let gone = Arc::make_mut(&mut self.current).extract_if(.., is_gone);
+        Arc::make_mut(&mut self.replaced).extend(gone.map(|mapping| (mapping, time_ns)));
     }
 
     pub fn forget_replaced_before(&mut self, time_ns: u64) {
-        self.replaced.retain(|(_, until)| *until >= time_ns);
+        Arc::make_mut(&mut self.replaced).retain(|(_, until)| *until >= time_ns);
     }
 }
 
@@ -171,7 +179,7 @@ mod tests {
         let mut space = AddressSpace::default();
         space.map(region(100, 200, 1), 10);
         space.map(region(200, 300, 2), 10);
-        space.retire_unmapped(&[region(50, 100, 3), region(250, 300, 2)], 20);
+        space.retire_unmapped(&[region(50, 100, 3), region(250, 300, 2)], 19, 20);
         let at = |address, time_ns| inode_and_offset(&space, address, time_ns);
         assert_eq!([at(130, 15), at(130, 25), at(210, 25)], [Some((1, 30)), None, Some((2, 10))]);
     }

@@ -2,40 +2,30 @@
 //!
 //! It follows perf's records of forks, execs, new mappings and exits. A process from before the
 //! recording is read from `/proc` when it is first sampled, so idle processes cost nothing.
+//!
+//! The table itself reads no file, since the thread that serves the rings takes its lock. A [`View`]
+//! does the reading, and holds the lock only in between.
 
 mod address_space;
 pub mod cgroups;
-mod codes;
-mod files;
-pub mod procfs;
 mod program;
 mod view;
 
 use foldhash::HashMap;
-use profiler_common::stack::{Frame, Process};
+use profiler_common::stack::ProgramId;
 
-pub use codes::CodeNews;
-use codes::Codes;
-use files::Files;
 use program::{History, Program};
-pub use view::View;
+pub use view::{Span, View};
 
-use crate::binaries::CodeId;
+use crate::bpf::Changes;
 use crate::bpf::records::Change;
-use crate::bpf::{Changes, clock};
-
-const PROC_READ_INTERVAL_NS: u64 = 1_000_000_000;
-/// Unmapping has no record, and a mapping holds its file. So a program's mappings are checked
-/// whenever they have doubled, and grown by this many more.
-const UNCHECKED_MAPPINGS: usize = 64;
+use crate::procfs;
 
 #[derive(Default)]
 pub struct ProcessTable {
     histories: HashMap<u32, History>,
     /// Processes whose first thread exited, and when. Their other threads may still run.
     exiting: Vec<(u32, u64)>,
-    files: Files,
-    codes: Codes,
     has_warned: bool,
 }
 
@@ -107,57 +97,20 @@ impl ProcessTable {
         ended
     }
 
-    /// The program that was sampled at `address`. Every change up to `time_ns` must be applied.
-    pub fn view(&mut self, process: &Process, address: u64, time_ns: u64) -> View<'_> {
-        let mut pid = process.pid;
-        let ancestors = std::array::from_fn(|_| {
-            pid = self
-                .histories
-                .get(&pid)
-                .and_then(|history| history.0.last())
-                .map_or(0, |program| program.parent);
+    /// The program that a sample belongs to. Every change up to `time_ns` must be applied.
+    fn sampled(&mut self, id: &ProgramId, time_ns: u64) -> &mut Program {
+        let history = self.histories.entry(id.pid).or_default();
+        let index = history.find_or_add(id.key, id.started_ns, time_ns);
+        &mut history.0[index]
+    }
+
+    /// The nearest ancestors of a process, and then zeroes.
+    fn ancestors(&self, mut pid: u32) -> [u32; 4] {
+        std::array::from_fn(|_| {
+            let latest = self.histories.get(&pid).and_then(|history| history.0.last());
+            pid = latest.map_or(0, |program| program.parent);
             pid
-        });
-        let history = self.histories.entry(process.pid).or_default();
-        let index = history.find_or_add(process.key, process.started_ns, time_ns);
-        let program = &mut history.0[index];
-        program.walks += 1;
-        let read = |pid, tid| procfs::regions(&procfs::folder(pid, tid)?, process);
-        // Code that `mremap` moved has no record.
-        let lacks_code = !program.is_complete || program.space.at(address, time_ns).is_none();
-        if lacks_code && time_ns >= program.next_proc_read_ns {
-            program.next_proc_read_ns = clock::now_ns() + PROC_READ_INTERVAL_NS;
-            // A fork that has already gone had its parent's mappings.
-            let from_ancestor =
-                || ancestors.iter().filter(|&&pid| pid != 0).find_map(|&pid| read(pid, pid));
-            if let Some(regions) = read(process.pid, process.tid).or_else(from_ancestor) {
-                program.space.fill_gaps(regions);
-                program.is_complete = true;
-            } else if procfs::is_forbidden(process.pid)
-                && !std::mem::replace(&mut self.has_warned, true)
-            {
-                log::warn!(
-                    "cannot read the mappings of pid {}, so its stacks are cut short; run as root, or add CAP_SYS_PTRACE",
-                    process.pid
-                );
-            } else {
-                self.exiting.push((process.pid, time_ns));
-            }
-        }
-        if program.space.mappings().len() > 2 * program.checked_mappings + UNCHECKED_MAPPINGS {
-            if let Some(shown) = read(process.pid, process.tid) {
-                program.space.retire_unmapped(&shown, clock::now_ns());
-            }
-            program.checked_mappings = program.space.mappings().len();
-        }
-        View {
-            program,
-            process: *process,
-            ancestors,
-            place: None,
-            files: &mut self.files,
-            codes: &mut self.codes,
-        }
+        })
     }
 
     /// Forgets what ended before `settled_ns`: every sample from before then has been walked.
@@ -184,19 +137,5 @@ impl ProcessTable {
                 .for_each(|program| program.space.forget_replaced_before(settled_ns));
             !programs.is_empty()
         });
-        self.codes.tidy(now_ns);
-        self.files.tidy();
-    }
-
-    /// For the stack of a wait that is still open, whose process the table may have forgotten.
-    pub fn keep_code(&self, frames: &[Frame]) {
-        frames
-            .iter()
-            .filter(|frame| !frame.is_kernel())
-            .for_each(|frame| self.codes.keep(CodeId(frame.code())));
-    }
-
-    pub fn take_code_news(&mut self) -> Vec<CodeNews> {
-        self.codes.take_news()
     }
 }

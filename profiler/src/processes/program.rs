@@ -1,11 +1,9 @@
 //! One program in one process: from a fork or an exec to the next exec, or the exit.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use super::address_space::AddressSpace;
-use super::codes::KnownCode;
-use crate::binaries::JitProcess;
+use crate::binaries::{JitProcess, KnownCode};
 
 #[derive(Default)]
 pub struct Program {
@@ -24,9 +22,14 @@ pub struct Program {
     pub checked_mappings: usize,
     /// How many of its walks user space has finished.
     pub walks: u64,
-    pub jit: Option<Arc<JitProcess>>,
-    /// The code id of each 4 GiB that holds anonymous code, by the upper half of its addresses.
-    pub jit_codes: Vec<(u32, Rc<KnownCode>)>,
+    pub anonymous_code: AnonymousCode,
+}
+
+#[derive(Clone, Default)]
+pub struct AnonymousCode {
+    pub process: Option<Arc<JitProcess>>,
+    /// The code id of each 4 GiB that holds some, by the upper half of its addresses.
+    pub spans: Vec<(u32, KnownCode)>,
 }
 
 /// The programs that a pid has had lately, oldest first.

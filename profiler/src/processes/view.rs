@@ -1,29 +1,39 @@
-//! Turns one program's addresses into frames.
+//! Turns one program's addresses into frames, opening its files as they are needed.
 
-use std::rc::Rc;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use profiler_common::stack::{Frame, Process};
+use parking_lot::Mutex;
+use profiler_common::frame::Frame;
+use profiler_common::stack::ProgramId;
 
-use super::address_space::Mapping;
-use super::codes::{Codes, KnownCode};
-use super::files::{Backing, Files, Whereabouts};
-use super::procfs;
-use super::program::Program;
-use crate::binaries::{JitProcess, Source};
-use crate::bpf::clock;
+use super::ProcessTable;
+use super::address_space::{AddressSpace, Mapping};
+use super::program::{AnonymousCode, Program};
+use crate::binaries::worker::reading;
+use crate::binaries::{Backing, Contents, Finder, JitProcess, KnownCode, Place, Whereabouts};
+use crate::clock;
+use crate::procfs::{self, Region};
 
+const PROC_READ_INTERVAL_NS: u64 = 1_000_000_000;
+/// Unmapping has no record, and a mapping holds its file. So a program's mappings are checked
+/// whenever they have doubled, and grown by this many more.
+const UNCHECKED_MAPPINGS: usize = 64;
 /// A JIT may reserve far more than it uses. Beyond this many 4 GiB spans, its code is unknown.
 const MAX_JIT_SPANS: usize = 256;
 
+/// A program as it was at the time of one sample.
 pub struct View<'a> {
-    pub(super) program: &'a mut Program,
-    pub(super) process: Process,
-    /// Nearest first.
-    pub(super) ancestors: [u32; 4],
-    pub(super) place: Option<Whereabouts>,
-    pub(super) files: &'a mut Files,
-    pub(super) codes: &'a mut Codes,
+    table: &'a Mutex<ProcessTable>,
+    finder: &'a Finder,
+    id: ProgramId,
+    time_ns: u64,
+    ancestors: [u32; 4],
+    whereabouts: OnceCell<Whereabouts>,
+    space: AddressSpace,
+    /// Whether the view has every mapping, rather than only those made while we looked.
+    pub is_complete: bool,
+    pub is_first_walk: bool,
 }
 
 /// Addresses whose frames are the address plus `bias`.
@@ -33,28 +43,123 @@ pub struct Span {
     pub bias: u64,
 }
 
-impl View<'_> {
-    pub fn is_running(&self) -> bool {
-        self.program.ended_ns.is_none()
+impl<'a> View<'a> {
+    /// The program that was sampled at `address`. Every change up to `time_ns` must be applied.
+    pub fn new(
+        table: &'a Mutex<ProcessTable>,
+        finder: &'a Finder,
+        id: ProgramId,
+        address: u64,
+        time_ns: u64,
+    ) -> Self {
+        let ancestors = table.lock().ancestors(id.pid);
+        let mut view = Self {
+            table,
+            finder,
+            id,
+            time_ns,
+            ancestors,
+            whereabouts: OnceCell::new(),
+            space: AddressSpace::default(),
+            is_complete: false,
+            is_first_walk: false,
+        };
+        let (needs_reading, needs_checking, walks) = view.with_program(|program| {
+            program.walks += 1;
+            // Code that `mremap` moved has no record.
+            let lacks_code = !program.is_complete || program.space.at(address, time_ns).is_none();
+            let most_unchecked = 2 * program.checked_mappings + UNCHECKED_MAPPINGS;
+            let has_grown = program.space.mappings().len() > most_unchecked;
+            (lacks_code && time_ns >= program.next_proc_read_ns, has_grown, program.walks)
+        });
+        if needs_reading {
+            view.read_mappings();
+        } else if needs_checking {
+            view.check_mappings();
+        }
+        view.is_first_walk = walks == 1;
+        view.refresh();
+        view
     }
 
-    pub fn is_first_walk(&self) -> bool {
-        self.program.walks == 1
+    fn with_program<T>(&self, act: impl FnOnce(&mut Program) -> T) -> T {
+        act(self.table.lock().sampled(&self.id, self.time_ns))
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.program.is_complete
+    /// Takes in the changes since the view was made. Returns whether the program still runs.
+    pub fn refresh(&mut self) -> bool {
+        let is_running;
+        (self.space, self.is_complete, is_running) = self.with_program(|program| {
+            (program.space.clone(), program.is_complete, program.ended_ns.is_none())
+        });
+        is_running
     }
 
-    pub fn frame(&mut self, address: u64, time_ns: u64) -> Option<(Frame, Rc<KnownCode>)> {
-        let mapping = self.program.space.at(address, time_ns)?.clone();
-        self.frame_in(&mapping, address)
+    /// Runs `act` if the program still has the view's mappings. No record is applied meanwhile.
+    pub fn if_unchanged(&self, act: impl FnOnce()) -> bool {
+        self.with_program(|program| {
+            (program.ended_ns.is_none() && program.space.is_still(&self.space)).then(act).is_some()
+        })
+    }
+
+    fn regions_of(&self, pid: u32, tid: u32) -> Option<Vec<Region>> {
+        reading(&Place::Process(pid), || procfs::regions(&procfs::folder(pid, tid)?, &self.id))?
+    }
+
+    fn read_mappings(&self) {
+        let pid = self.id.pid;
+        // A fork that has already gone had its parent's mappings.
+        let from_ancestor = || self.living_ancestors().find_map(|pid| self.regions_of(pid, pid));
+        let regions = self.regions_of(pid, self.id.tid).or_else(from_ancestor);
+        let is_forbidden = regions.is_none() && procfs::is_forbidden(pid);
+        let mut table = self.table.lock();
+        let program = table.sampled(&self.id, self.time_ns);
+        program.next_proc_read_ns = clock::now_ns() + PROC_READ_INTERVAL_NS;
+        if let Some(regions) = regions {
+            program.space.fill_gaps(regions);
+            program.is_complete = true;
+        } else if is_forbidden && !std::mem::replace(&mut table.has_warned, true) {
+            drop(table);
+            log::warn!(
+                "cannot read the mappings of pid {pid}, so its stacks are cut short; run as root, or add CAP_SYS_PTRACE"
+            );
+        } else {
+            table.exiting.push((pid, self.time_ns));
+        }
+    }
+
+    fn check_mappings(&self) {
+        let read_ns = clock::now_ns();
+        let shown = self.regions_of(self.id.pid, self.id.tid);
+        self.with_program(|program| {
+            if let Some(shown) = shown {
+                program.space.retire_unmapped(&shown, read_ns, clock::now_ns());
+            }
+            program.checked_mappings = program.space.mappings().len();
+        });
+    }
+
+    fn living_ancestors(&self) -> impl Iterator<Item = u32> {
+        self.ancestors.into_iter().filter(|&pid| pid != 0)
+    }
+
+    pub fn whereabouts(&self) -> &Whereabouts {
+        self.whereabouts.get_or_init(|| {
+            let folder = procfs::folder(self.id.pid, self.id.tid);
+            let others = self.living_ancestors().map(|pid| format!("/proc/{pid}").into());
+            let folders = folder.clone().into_iter().chain(others).chain(["/proc/self".into()]);
+            Whereabouts { root: self.finder.first_root(folders), folder }
+        })
+    }
+
+    pub fn frame(&self, address: u64) -> Option<(Frame, KnownCode)> {
+        self.frame_in(self.space.at(address, self.time_ns)?, address)
     }
 
     /// All of the program's code, in order. This opens each file while it is still in reach.
-    pub fn spans(&mut self) -> Vec<Span> {
+    pub fn spans(&self) -> Vec<Span> {
         let mut spans = Vec::new();
-        for mapping in self.program.space.forked().mappings() {
+        for mapping in self.space.mappings() {
             let mut start = mapping.start;
             // The vsyscall page lies among the kernel's addresses.
             while start < mapping.end.min(1 << 63)
@@ -68,47 +173,42 @@ impl View<'_> {
         spans
     }
 
-    fn frame_in(&mut self, mapping: &Mapping, address: u64) -> Option<(Frame, Rc<KnownCode>)> {
-        let backing = mapping.origin.backing.get_or_init(|| {
-            let place = self
-                .place
-                .get_or_insert_with(|| whereabouts(&self.process, &self.ancestors, self.files));
-            self.files.find(mapping, place, self.codes)
+    fn frame_in(&self, mapping: &Mapping, address: u64) -> Option<(Frame, KnownCode)> {
+        let origin = &mapping.origin;
+        // A thread that stalled inside `get_or_init` would hold up the one that replaces it.
+        let backing = origin.backing.get().cloned().unwrap_or_else(|| {
+            let addresses = mapping.start..mapping.end;
+            let found =
+                self.finder.find(addresses, &origin.file, origin.since_ns, self.whereabouts());
+            origin.backing.get_or_init(|| found).clone()
         });
-        let (known, offset) = match backing {
-            Backing::File(known) => (
-                known.clone(),
-                u32::try_from(mapping.offset.checked_add(address - mapping.start)?).ok()?,
-            ),
-            Backing::Anonymous => (self.jit_code((address >> 32) as u32)?, address as u32),
+        let (code, offset) = match backing {
+            Backing::File(code) => {
+                (code, u32::try_from(mapping.offset.checked_add(address - mapping.start)?).ok()?)
+            }
+            Backing::Anonymous => (self.anonymous_code((address >> 32) as u32)?, address as u32),
         };
-        Some((Frame::new(known.code.id.0, offset), known))
+        Some((Frame::native(code.id, offset), code))
     }
 
-    fn jit_code(&mut self, upper_half: u32) -> Option<Rc<KnownCode>> {
-        let Program { jit, jit_codes, .. } = &mut *self.program;
-        if let Some((_, known)) = jit_codes.iter().find(|(upper, _)| *upper == upper_half) {
-            return Some(known.clone());
+    fn anonymous_code(&self, upper_half: u32) -> Option<KnownCode> {
+        let AnonymousCode { process, mut spans } =
+            self.with_program(|program| program.anonymous_code.clone());
+        if let Some((_, code)) = spans.iter().find(|(upper, _)| *upper == upper_half) {
+            return Some(code.clone());
         }
-        (jit_codes.len() < MAX_JIT_SPANS).then_some(())?;
-        let process = jit.get_or_insert_with(|| {
-            let place = self
-                .place
-                .get_or_insert_with(|| whereabouts(&self.process, &self.ancestors, self.files));
+        (spans.len() < MAX_JIT_SPANS).then_some(())?;
+        let process = process.unwrap_or_else(|| {
+            let Whereabouts { folder, root } = self.whereabouts();
             let (own_pid, owner) =
-                place.folder.as_deref().and_then(procfs::identity).unwrap_or((self.process.pid, 0));
-            let started = clock::wall_time(self.process.started_ns);
-            Arc::new(JitProcess::new(place.root.clone(), own_pid, owner, started))
+                folder.as_deref().and_then(procfs::identity).unwrap_or((self.id.pid, 0));
+            let started = clock::wall_time(self.id.started_ns);
+            Arc::new(JitProcess::new(root.clone(), own_pid, owner, started))
         });
-        let known = self.codes.add(Source::Jit(process.clone()), u64::from(upper_half) << 32);
-        jit_codes.push((upper_half, known.clone()));
-        Some(known)
+        let code = self.finder.add(Contents::Jit(process.clone()), u64::from(upper_half) << 32);
+        spans.push((upper_half, code.clone()));
+        let process = Some(process);
+        self.with_program(|program| program.anonymous_code = AnonymousCode { process, spans });
+        Some(code)
     }
-}
-
-fn whereabouts(process: &Process, ancestors: &[u32], files: &mut Files) -> Whereabouts {
-    let folder = procfs::folder(process.pid, process.tid);
-    let others = ancestors.iter().filter(|&&pid| pid != 0).map(|pid| format!("/proc/{pid}").into());
-    let folders = folder.clone().into_iter().chain(others).chain(["/proc/self".into()]);
-    Whereabouts { root: files.first_root(folders), folder }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::binaries::worker;
 use crate::text::printable_path;
 
 /// How long one table of one file may take for one batch of addresses.
@@ -30,7 +31,10 @@ pub fn contain_panic<T>(path: &Path, parse: impl FnOnce() -> T) -> Option<T> {
     let outer = CONTAINING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(parse));
     CONTAINING.set(outer);
-    result.inspect_err(|_| log::debug!("{} is corrupt", printable_path(path))).ok()
+    match result {
+        Err(payload) if worker::is_left_behind(&*payload) => panic::resume_unwind(payload),
+        _ => result.inspect_err(|_| log::debug!("{} is corrupt", printable_path(path))).ok(),
+    }
 }
 
 pub struct Deadline<'a> {

@@ -25,8 +25,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use crate::binaries::watchdog::{self, Watched};
-use crate::binaries::{Code, CodeFile, CodeId, Device, JitProcess, Source, Status};
+use parking_lot::Mutex;
+
+use crate::binaries::worker::{self, Worker, reading};
+use crate::binaries::{Code, CodeFile, CodeId, Contents};
 use crate::config::Naming as Options;
 use crate::profile::{Binary, FrameKind};
 pub use advice::advice;
@@ -101,7 +103,7 @@ fn unnamed_in(path: &Path, addresses: impl Iterator<Item = u64>) -> Vec<Arc<Name
 /// Lasts for a whole session.
 pub struct Namer {
     kernel: KernelSymbols,
-    user: Watched<UserSymbols>,
+    user: Worker<UserSymbols>,
     /// Code on a mount that is not answering.
     to_forget: Vec<Code>,
     next_sweep: Instant,
@@ -115,7 +117,7 @@ impl Namer {
         let options = Options { debug_dirs: debug_dirs.collect(), ..options };
         Self {
             kernel: KernelSymbols::new(describe),
-            user: Watched::new("naming", move || UserSymbols::new(options.clone(), hurry.clone())),
+            user: Worker::new("naming", move || UserSymbols::new(options.clone(), hurry.clone())),
             to_forget: Vec::new(),
             next_sweep: Instant::now() + SWEEP_INTERVAL,
             is_sweep_due: false,
@@ -125,12 +127,14 @@ impl Namer {
     /// One result per position, in order. A position is an offset in a file, or an address in JIT
     /// code. Return addresses already have one subtracted.
     pub fn name(&mut self, code: &Code, positions: &[u64]) -> Vec<Arc<Named>> {
-        match &code.source {
-            Source::File(file) => self.name_in_file(code.id, file, positions),
-            Source::Unreachable(path) => unnamed_in(path, positions.iter().copied()),
-            Source::Jit(process) => self
-                .name_from_map(code.id, process, positions)
-                .unwrap_or_else(|| user::name_jit_code(&PerfMap::default(), positions)),
+        match &code.contents {
+            Contents::File(file) => self.name_in_file(code.id, file, positions),
+            Contents::Unreachable(path) => unnamed_in(path, positions.iter().copied()),
+            Contents::Jit(process) => {
+                let (id, process, addresses) = (code.id, process.clone(), positions.to_vec());
+                (self.user.run(move |user| user.name_from_map(id, &process, &addresses)))
+                    .unwrap_or_else(|| user::name_jit_code(&PerfMap::default(), positions))
+            }
         }
     }
 
@@ -155,18 +159,22 @@ impl Namer {
     /// Drops what is kept for code that no process maps any more.
     pub fn forget(&mut self, code: Code) {
         self.to_forget.push(code);
-        // Even closing or unmapping a file can wait for its mount.
-        for code in std::mem::take(&mut self.to_forget) {
-            let (device, path) = match &code.source {
-                Source::File(file) => (file.device(), file.path().to_owned()),
-                Source::Jit(process) => (Device::default(), process.map_path()),
-                Source::Unreachable(_) => continue,
-            };
-            if watchdog::is_worth_trying(device, &path) {
-                self.user.run(device, &path, move |user| user.forget(code));
-            } else {
-                self.to_forget.push(code);
-            }
+        let is_in_reach = |code: &mut Code| match &code.contents {
+            Contents::File(file) => worker::answers(file.place()),
+            _ => true,
+        };
+        for code in Vec::from_iter(self.to_forget.extract_if(.., is_in_reach)) {
+            let code = Mutex::new(Some(code));
+            self.user.run(move |user| {
+                let Some(Code { id, contents }) = code.lock().take() else { return };
+                match contents {
+                    // Even closing or unmapping a file can wait for its mount.
+                    Contents::File(file) => {
+                        _ = reading(&file.place().clone(), move || (user.forget(id), drop(file)))
+                    }
+                    _ => user.forget(id),
+                }
+            });
         }
     }
 
@@ -182,25 +190,11 @@ impl Namer {
             if is_sweep_due {
                 user.sweep();
             }
-            user.name_in_file(id, &job.0, &job.1)
+            reading(job.0.place(), || user.name_in_file(id, &job.0, &job.1))
         };
-        self.user.run(file.device(), file.path(), name).unwrap_or_else(|| {
+        self.user.run(name).flatten().unwrap_or_else(|| {
             let addresses = offsets.iter().map(|&offset| file.address_of(offset).unwrap_or(offset));
             unnamed_in(file.path(), addresses)
-        })
-    }
-
-    fn name_from_map(
-        &mut self,
-        id: CodeId,
-        jit: &JitProcess,
-        addresses: &[u64],
-    ) -> Option<Vec<Arc<Named>>> {
-        let (map, addresses) = (jit.perf_map(), addresses.to_vec());
-        let status = map.as_ref().and_then(|map| Status::cached(map).ok());
-        let device = status.map(|status| status.stamp.device).unwrap_or_default();
-        self.user.run(device, &jit.map_path(), move |user| {
-            user.name_from_map(id, map.as_deref(), &addresses)
         })
     }
 }
@@ -208,13 +202,13 @@ impl Namer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::processes::procfs::parse_maps;
+    use crate::procfs::parse_maps;
 
     #[test]
     fn a_name_stays_while_profiles_use_it_and_is_found_again_later() {
         let path = std::env::current_exe().unwrap();
-        let file = CodeFile::new(&std::fs::File::open(&path).unwrap(), path, None).unwrap();
-        let code = Code { id: CodeId(1), source: Source::File(Arc::new(file)) };
+        let file = CodeFile::local(&std::fs::File::open(&path).unwrap(), path).unwrap();
+        let code = Code { id: CodeId(1), contents: Contents::File(Arc::new(file)) };
         let options = Options {
             lines: false,
             inlined: false,

@@ -1,17 +1,15 @@
-//! Tells which function an x86-64 PLT stub leads to.
+//! Tells which function a PLT stub leads to.
 
 use std::ops::Range;
 
 use foldhash::HashMap;
-use object::elf::{R_X86_64_IRELATIVE, Rela64, Sym64};
-use object::{Architecture, LittleEndian as LE, Object, ObjectSection};
+use object::elf::{Rela64, Sym64};
+use object::{LittleEndian as LE, Object, ObjectSection};
 
+use crate::arch::{self, Stub};
 use crate::binaries::elf::{self, Elf};
 
 const MOST_RELOCATIONS: usize = 16 << 20;
-
-const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-const BND: &[u8] = &[0xf2];
 
 pub struct Plt<'a> {
     /// Each section's addresses and code.
@@ -28,12 +26,6 @@ pub enum Target<'a> {
     Resolver(u64),
 }
 
-#[derive(Debug, PartialEq)]
-enum Stub {
-    JumpsThrough { slot: u64 },
-    BindsLazily { relocation: usize },
-}
-
 impl<'a> Plt<'a> {
     pub fn new(elf: &Elf<'a>) -> Self {
         fn table<'a, T: object::Pod>(elf: &Elf<'a>, name: &str) -> &'a [T] {
@@ -46,7 +38,7 @@ impl<'a> Plt<'a> {
             Some((section.address()..end, section.data().ok()?))
         };
         let names =
-            elf::PLT_SECTIONS.into_iter().filter(|_| elf.architecture() == Architecture::X86_64);
+            elf::PLT_SECTIONS.into_iter().filter(|_| elf.architecture() == arch::ARCHITECTURE);
         Self {
             sections: names.filter_map(section).collect(),
             lazy_relocations: table(elf, ".rela.plt"),
@@ -79,10 +71,7 @@ impl<'a> Plt<'a> {
 
     fn slot_of(&self, address: u64) -> Option<u64> {
         let (range, code) = self.sections.iter().find(|(range, _)| range.contains(&address))?;
-        // A stub that is one jump and two bytes of padding takes 8 bytes, and all others 16.
-        let size = if matches!(code, [0xff, 0x25, _, _, _, _, 0x66 | 0xcc, ..]) { 8 } else { 16 };
-        let offset = (address - range.start) / size * size;
-        match decode(code.get(offset as usize..)?, range.start + offset)? {
+        match arch::plt::stub_at(code, range.start, address - range.start)? {
             Stub::JumpsThrough { slot } => Some(slot),
             Stub::BindsLazily { relocation } => {
                 Some(self.lazy_relocations.get(relocation)?.r_offset.get(LE))
@@ -91,44 +80,10 @@ impl<'a> Plt<'a> {
     }
 
     fn target_of(&self, relocation: &Rela64<LE>) -> Option<Target<'a>> {
-        if relocation.r_type(LE, false) == R_X86_64_IRELATIVE {
+        if relocation.r_type(LE, false) == arch::plt::RESOLVER_RELOCATION {
             return Some(Target::Resolver(relocation.r_addend.get(LE) as u64));
         }
         let symbol = self.symbols.get(relocation.r_sym(LE, false) as usize)?;
         elf::string_at(self.strings, symbol.st_name.get(LE) as usize).map(Target::Symbol)
-    }
-}
-
-fn decode(stub: &[u8], address: u64) -> Option<Stub> {
-    let code = stub.strip_prefix(ENDBR64).unwrap_or(stub);
-    // mold first moves the relocation's index to r11.
-    let code = if let [0x41, 0xbb, _, _, _, _, rest @ ..] = code { rest } else { code };
-    match *code.strip_prefix(BND).unwrap_or(code) {
-        [0xff, 0x25, a, b, c, d, ref rest @ ..] => {
-            let next = address.wrapping_add((stub.len() - rest.len()) as u64);
-            let slot = next.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-            Some(Stub::JumpsThrough { slot })
-        }
-        [0x68, a, b, c, d, ..] => {
-            Some(Stub::BindsLazily { relocation: u32::from_le_bytes([a, b, c, d]) as usize })
-        }
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_linkers_stubs_are_decoded() {
-        let through = |slot| Some(Stub::JumpsThrough { slot });
-        assert_eq!(decode(b"\xff\x25\x10\0\0\0\x68", 0x100), through(0x116));
-        assert_eq!(decode(b"\xf3\x0f\x1e\xfa\xf2\xff\x25\xf0\xff\xff\xff", 0x100), through(0xfb));
-        assert_eq!(decode(b"\xf3\x0f\x1e\xfa\x41\xbb\x01\0\0\0\xff\x25\0\0\0\0", 0), through(16));
-        let lazy = Some(Stub::BindsLazily { relocation: 7 });
-        assert_eq!(decode(b"\xf3\x0f\x1e\xfa\x68\x07\0\0\0", 0), lazy);
-        assert_eq!(decode(b"\xff\x35\x10\0\0\0", 0), None);
-        assert_eq!(decode(b"\xff\x25\x10", 0), None);
     }
 }

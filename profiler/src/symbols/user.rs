@@ -1,6 +1,5 @@
 //! Names user code from its files and perf maps, and remembers what it has read.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -11,7 +10,8 @@ use super::file::ParsedFile;
 use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, guard, stand_in};
-use crate::binaries::{Code, CodeFile, CodeId, elf, open_regular};
+use crate::binaries::worker::reading;
+use crate::binaries::{CodeFile, CodeId, JitProcess, elf, open_regular};
 use crate::profile::{Binary, FrameKind};
 
 /// What remembered answers may take together.
@@ -34,10 +34,10 @@ impl UserSymbols {
         }
     }
 
-    pub fn forget(&mut self, code: Code) {
-        self.answers.take(code.id);
-        self.parsed.take(code.id);
-        self.perf_maps.take(code.id);
+    pub fn forget(&mut self, id: CodeId) {
+        self.answers.take(id);
+        self.parsed.take(id);
+        self.perf_maps.take(id);
     }
 
     /// Drops the answers that were not used since the last sweep.
@@ -48,17 +48,19 @@ impl UserSymbols {
         });
     }
 
-    /// Without a `handle` on the map, what was read of it before still counts.
+    /// If the map is out of reach, what was read of it before still counts.
     pub fn name_from_map(
         &mut self,
         id: CodeId,
-        handle: Option<&OwnedFd>,
+        jit: &JitProcess,
         addresses: &[u64],
     ) -> Vec<Arc<Named>> {
         let mut map = self.perf_maps.take(id).unwrap_or_default();
-        if let Some(handle) = handle
-            && let Err(error) = open_regular(handle).and_then(|file| map.catch_up(&file))
-        {
+        let mut catch_up = |handle| {
+            let (file, place) = open_regular(&handle, &jit.map_path())?;
+            reading(&place, || map.catch_up(&{ file })).unwrap_or(Ok(()))
+        };
+        if let Some(Err(error)) = jit.perf_map().map(&mut catch_up) {
             log::debug!("cannot read a perf map: {error}");
         }
         let named = name_jit_code(&map, addresses);

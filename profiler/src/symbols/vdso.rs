@@ -1,9 +1,10 @@
 //! Names the vDSO's unexported functions.
 
 use super::exports::Exports;
+use crate::arch::jumps::final_jump_target;
 use crate::binaries::CodeFile;
 
-/// `endbr64`, a frame that is set up and dropped, and the jump.
+/// A wrapper holds a landing pad, a frame that is set up and dropped, and the jump.
 const LONGEST_WRAPPER_BYTES: u64 = 16;
 
 /// Some kernels export a mere jump to the function that does the work. If `address` is in such a
@@ -14,12 +15,8 @@ pub fn wrapper_of(vdso: &CodeFile, exports: &Exports, address: u64) -> Option<u6
     let wrapper = wrappers.find(|function| {
         let offset = vdso.offset_of(function.start).unwrap_or(u64::MAX) as usize;
         let code = vdso.bytes().get(offset..).unwrap_or_default();
-        let distance = match *code.get(..(function.end - function.start) as usize).unwrap_or(&[]) {
-            [.., 0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
-            [.., 0xeb, near] => i64::from(near as i8),
-            _ => return false,
-        };
-        function.end.wrapping_add_signed(distance) == start
+        let code = code.get(..(function.end - function.start) as usize).unwrap_or_default();
+        final_jump_target(code, function.end) == Some(start)
     })?;
     Some(wrapper.start)
 }

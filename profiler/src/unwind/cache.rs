@@ -1,108 +1,57 @@
-//! Writes the kernel's cache. See [`profiler_common::cache`] for its layout and its protocol.
+//! Our side of the kernel's cache of mappings and rules.
 
-use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::Arc;
 
-use profiler_common::cache::{Entry, Run, Table};
+use parking_lot::Mutex;
+use profiler_common::cache::{Cache, CodeSize, MAX_MAPPINGS, chunk_key};
+use profiler_common::control::Shared;
+use profiler_common::frame::Frame;
 
-/// Lays runs down in a circle, so the oldest make way for the newest.
-#[derive(Default)]
-pub struct Writer {
-    next_word: usize,
-    serial: u64,
-    /// Oldest first. An entry may have been replaced since.
-    written: VecDeque<(u64, Run)>,
+use super::writer::{self, Writer};
+use crate::bpf::SharedArray;
+use crate::processes::Span;
+
+/// No process has this many pages of code, so any address outside its mappings is a miss.
+pub const UNKNOWN_SIZE: CodeSize = 0;
+
+pub struct KernelCache {
+    shared: Arc<SharedArray<Shared>>,
+    programs: Mutex<Writer>,
+    chunks: Mutex<Writer>,
 }
 
-impl Writer {
-    /// `words` is not empty, and is far shorter than the table.
-    pub fn insert<const SETS: usize, const WORDS: usize>(
-        &mut self,
-        table: &Table<SETS, WORDS>,
-        key: u64,
-        words: &[u64],
-        items: usize,
-    ) {
-        if self.next_word + words.len() > WORDS {
-            self.evict_until(table, WORDS);
-            self.next_word = 0;
-        }
-        let (first, end) = (self.next_word, self.next_word + words.len());
-        self.evict_until(table, end);
-        table.words[first..end]
-            .iter()
-            .zip(words)
-            .for_each(|(slot, &word)| slot.store(word, Relaxed));
-        (self.next_word, self.serial) = (end, self.serial + 1);
-        let run = Run::new(first as u32, items as u32, self.serial);
-        self.written.push_back((key, run));
+impl std::ops::Deref for KernelCache {
+    type Target = Cache;
 
-        if let Some((entry, _)) = table.find(key) {
-            return entry.run.store(run.0, SeqCst);
-        }
-        let age = |entry: &&Entry| {
-            (entry.key.load(Relaxed) == 0, run.0.wrapping_sub(entry.run.load(Relaxed)))
-        };
-        if let Some(entry) = table.set(key).iter().max_by_key(age) {
-            entry.key.store(0, SeqCst);
-            entry.run.store(run.0, SeqCst);
-            entry.key.store(key, SeqCst);
-        }
-    }
-
-    /// Clears the entries of the runs that start between the write position and `end`.
-    fn evict_until<const SETS: usize, const WORDS: usize>(
-        &mut self,
-        table: &Table<SETS, WORDS>,
-        end: usize,
-    ) {
-        let is_in_the_way =
-            |(_, run): &mut (u64, Run)| (self.next_word..end).contains(&(run.first() as usize));
-        while let Some((key, run)) = self.written.pop_front_if(is_in_the_way) {
-            if table.find(key).is_some_and(|(_, current)| current == run) {
-                remove(table, key);
-            }
-        }
+    fn deref(&self) -> &Cache {
+        &self.shared.first().cache
     }
 }
 
-pub fn remove<const SETS: usize, const WORDS: usize>(table: &Table<SETS, WORDS>, key: u64) {
-    if let Some((entry, _)) = table.find(key) {
-        entry.key.store(0, SeqCst);
+impl KernelCache {
+    pub fn new(shared: Arc<SharedArray<Shared>>) -> Self {
+        Self { shared, programs: Mutex::default(), chunks: Mutex::default() }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use profiler_common::cache::{CHUNK_BYTES, chunk_key, row};
-    use profiler_common::control::Shared;
-    use profiler_common::stack::Frame;
-
-    use super::*;
-    use crate::bpf::SharedArray;
-
-    #[test]
-    fn many_times_its_capacity_gives_right_answers_or_none() {
-        let shared = SharedArray::<Shared>::anonymous();
-        let (cache, mut writer) = (&shared.first().cache, Writer::default());
-        let mut random = fastrand::Rng::with_seed(1);
-        // In file `code`, a rule starts every `code % 61 + 1` bytes, and says where it is.
-        let rule_at = |code: u32, offset: u32| {
-            u64::from(code) << 16 | u64::from(offset - offset % (code % 61 + 1))
-        };
-        let (mut hits, mut misses) = (0, 0);
-        for code in 1..3000 {
-            let offsets = (0..CHUNK_BYTES).step_by(code as usize % 61 + 1);
-            let rows: Vec<_> = offsets.map(|offset| row(offset, rule_at(code, offset))).collect();
-            writer.insert(&cache.chunks, chunk_key(Frame::new(code, 0)), &rows, rows.len());
-            for asked in [code, random.u32(1..=code), random.u32(1..=code)] {
-                let offset = random.u32(..CHUNK_BYTES);
-                match cache.rule(Frame::new(asked, offset)) {
-                    Some(rule) => (hits += 1, assert_eq!(rule, rule_at(asked, offset))),
-                    None => (misses += 1, assert!(code - asked > 100, "{asked} went too soon")),
-                };
-            }
+    pub fn write_mappings(&self, key: u64, size: CodeSize, mut spans: Vec<Span>) {
+        let mut words = vec![if spans.len() > MAX_MAPPINGS { UNKNOWN_SIZE } else { size }];
+        if spans.len() > MAX_MAPPINGS {
+            // The largest hold the most samples. The rest are walked from copies.
+            spans.sort_by_key(|span| std::cmp::Reverse(span.end - span.start));
+            spans.truncate(MAX_MAPPINGS);
+            spans.sort_by_key(|span| span.start);
         }
-        assert!(hits > 4000 && misses > 2000, "{hits} hits, {misses} misses");
+        words.extend(spans.iter().flat_map(|span| [span.start, span.end, span.bias]));
+        self.programs.lock().insert(&(**self).programs, key, &words, spans.len());
+    }
+
+    /// Drops a program's mappings. This cannot wait, since a stale hit is never corrected.
+    pub fn invalidate(&self, key: u64) {
+        writer::remove(&(**self).programs, key);
+    }
+
+    /// `rows` are those of the chunk that holds `frame`.
+    pub fn write_rules(&self, frame: Frame, rows: &[u64]) {
+        self.chunks.lock().insert(&(**self).chunks, chunk_key(frame), rows, rows.len());
     }
 }

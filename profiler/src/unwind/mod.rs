@@ -1,188 +1,186 @@
-//! Finishes the walks that missed the kernel's cache, and loads what they lacked.
+//! Finishes the walks that the kernel could not, and finds the frames behind each count.
 //!
-//! User space keeps no rules of its own: it fills the cache and reads the answer back.
+//! This takes the targets' files, so it runs on a [`Worker`] that can be left behind.
 
 mod cache;
-mod memory;
+mod copy;
+mod queue;
 pub mod rules;
+mod stacks;
+mod walker;
+mod writer;
 
-use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 
-use foldhash::HashMap;
-use profiler_common::cache::{CHUNK_BYTES, Cache, MAX_MAPPINGS, Mapped, chunk_key, row};
-use profiler_common::control::Shared;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
-use profiler_common::rule::{Kind, Rule};
-use profiler_common::stack::{Frame, Miss};
-use profiler_common::walk::{Code, Located, Memory, Progress};
+use profiler_common::stack::Miss;
 
-use cache::Writer;
-pub use memory::{LiveMemory, StackCopy};
-use rules::{Elf, Landmarks, RuleMaker};
+use cache::KernelCache;
+use copy::StackCopy;
+use queue::Job;
+pub use queue::{Drain, Queue};
+use stacks::StackTable;
+pub use stacks::starts_epoch;
+use walker::Walker;
 
-use crate::binaries::{CodeFile, CodeId, Source, watchdog};
-use crate::bpf::SharedArray;
-use crate::processes::View;
+use crate::batch::Batch;
+use crate::binaries::worker::Worker;
+use crate::binaries::{CodeNews, Finder, LiveMemory};
+use crate::bpf::{Changes, Kernel, Plan, Waits};
+use crate::processes::{ProcessTable, View};
+use crate::{clock, procfs};
 
-/// No process has this many pages of code, so any address outside its mappings is a miss.
-const UNKNOWN_STAMP: u64 = 0;
+/// Ticks this far apart catch most processes once at most.
+const SELDOM_NS: u64 = 10_000_000;
 
+/// What outlives any one thread of the worker. No lock here is held while a file is read.
 pub struct Unwinder {
-    shared: Rc<SharedArray<Shared>>,
+    pub queue: Queue,
+    processes: Mutex<ProcessTable>,
+    finder: Finder,
+    stacks: Mutex<StackTable>,
+    cache: Arc<KernelCache>,
+    waits: Arc<Waits>,
     frame_pointers_only: bool,
-    processes: Writer,
-    rules: Rules,
-}
-
-#[derive(Default)]
-struct Rules {
-    writer: Writer,
-    maker: Option<RuleMaker>,
-    landmarks: HashMap<CodeId, Landmarks>,
-    /// The files that have pages in our resident set.
-    read: HashMap<CodeId, Arc<CodeFile>>,
+    /// Most processes are then sampled once at most, so their files are not all opened at first.
+    samples_seldom: bool,
 }
 
 impl Unwinder {
-    pub fn new(shared: Rc<SharedArray<Shared>>, frame_pointers_only: bool) -> Self {
-        Self { shared, frame_pointers_only, processes: Writer::default(), rules: Rules::default() }
-    }
-
-    /// Walks on until `miss.stack` is whole or marked. `unreadable` is the reason to give if the
-    /// walk needs a word that `memory` lacks.
-    pub fn finish(
-        &mut self,
-        miss: &mut Miss,
-        memory: impl Memory,
-        unreadable: Reason,
-        view: &mut View<'_>,
-    ) {
-        let mut walked = Walked {
-            cache: &self.shared.first().cache,
-            rules: (!self.frame_pointers_only).then_some(&mut self.rules),
-            view,
-            time_ns: miss.time_ns,
-            memory,
-            code: LiveMemory::new(miss.process.tid),
-        };
-        while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
-        if miss.stack.truncation() == Some(Reason::UnreadableStack) {
-            miss.stack.truncate(unreadable);
+    pub fn new(kernel: &Kernel, plan: &Plan) -> Self {
+        Self {
+            queue: Queue::new(kernel.rings.copy_capacity()),
+            processes: Mutex::default(),
+            finder: Finder::default(),
+            stacks: Mutex::default(),
+            cache: Arc::new(KernelCache::new(kernel.shared())),
+            waits: kernel.waits(),
+            frame_pointers_only: plan.frame_pointers_only,
+            samples_seldom: !plan.follows_waits && plan.tick_ns() >= Some(SELDOM_NS),
         }
     }
 
-    /// Gives the kernel a sampled program's mappings, unless it has what this miss needs.
-    pub fn teach(&mut self, miss: &Miss, view: &mut View<'_>) {
-        let (process, cache) = (&miss.process, &self.shared.first().cache);
-        let stamp = if view.is_complete() { process.code_pages } else { UNKNOWN_STAMP };
-        let is_current = match cache.frame(process.key, miss.cursor.pc) {
-            None => false,
-            Some(Mapped::At(_)) => true,
-            Some(Mapped::Outside(known)) => {
-                known == stamp && view.frame(miss.cursor.pc, miss.time_ns).is_none()
+    /// Brings the process table and the kernel's cache up to date. This reads no file.
+    pub fn apply(&self, changes: Changes) {
+        let mut processes = self.processes.lock();
+        processes.apply(changes).into_iter().for_each(|key| self.cache.invalidate(key));
+    }
+
+    /// Does the queue's jobs until it is closed, or until nothing takes the batches.
+    pub fn serve(self: Arc<Self>, batches: &SyncSender<Batch>) {
+        let (cache, frame_pointers_only) = (self.cache.clone(), self.frame_pointers_only);
+        let mut worker =
+            Worker::new("unwinder", move || Walker::new(cache.clone(), frame_pointers_only));
+        loop {
+            let (this, batches) = (self.clone(), batches.clone());
+            let ended = worker.run(move |walker| this.do_jobs(walker, &batches));
+            // A panic over one process's files costs only the job that read them.
+            if ended.is_some() || !self.queue.finish_current() {
+                return self.queue.close();
             }
-        };
-        if view.is_running() && !is_current {
-            self.write_mappings(process.key, stamp, view);
         }
     }
 
-    /// Drops the kernel's copy of a program's mappings at once: a stale hit is never corrected.
-    pub fn invalidate(&mut self, key: u64) {
-        cache::remove(&self.shared.first().cache.processes, key);
-    }
-
-    fn write_mappings(&mut self, key: u64, stamp: u64, view: &mut View<'_>) {
-        let mut spans = view.spans();
-        let mut words = vec![if spans.len() > MAX_MAPPINGS { UNKNOWN_STAMP } else { stamp }];
-        if spans.len() > MAX_MAPPINGS {
-            // The largest hold the most samples. The rest are walked from copies.
-            spans.sort_by_key(|span| std::cmp::Reverse(span.end - span.start));
-            spans.truncate(MAX_MAPPINGS);
-            spans.sort_by_key(|span| span.start);
-        }
-        words.extend(spans.iter().flat_map(|span| [span.start, span.end, span.bias]));
-        self.processes.insert(&self.shared.first().cache.processes, key, &words, spans.len());
-    }
-
-    /// Rules are made once, so what they were made from need not stay in memory.
-    pub fn release_pages(&mut self) {
-        self.rules.read.drain().for_each(|(_, file)| file.bytes().release_pages());
-    }
-
-    pub fn forget(&mut self, code: CodeId) {
-        self.rules.landmarks.remove(&code);
-    }
-}
-
-impl Rules {
-    fn get(&mut self, cache: &Cache, frame: Frame, source: &Source) -> u64 {
-        let load = || {
-            self.load(cache, frame, source);
-            cache.rule(frame)
-        };
-        cache.rule(frame).or_else(load).unwrap_or(Rule::of_kind(Kind::Unsupported).pack())
-    }
-
-    fn load(&mut self, cache: &Cache, frame: Frame, source: &Source) {
-        let rows = match source {
-            Source::File(file) => self.make(frame, file),
-            _ => None,
-        };
-        let rows = rows
-            .unwrap_or_else(|| vec![row(0, Rule::frame_pointer(Reason::FileOutOfReach).pack())]);
-        self.writer.insert(&cache.chunks, chunk_key(frame), &rows, rows.len());
-    }
-
-    fn make(&mut self, frame: Frame, file: &Arc<CodeFile>) -> Option<Vec<u64>> {
-        let code = CodeId(frame.code());
-        self.read.insert(code, file.clone());
-        let (maker, landmarks, to_read) =
-            (self.maker.take(), self.landmarks.remove(&code), file.clone());
-        let read = move || {
-            let (bytes, layout, frames) = (to_read.bytes(), to_read.layout(), to_read.frames());
-            let (mut maker, landmarks) =
-                (maker.unwrap_or_default(), landmarks.unwrap_or_else(|| Landmarks::find(bytes)));
-            let start = frame.offset() / CHUNK_BYTES * CHUNK_BYTES;
-            (maker.rows(Elf { bytes, layout, frames }, &landmarks, start.into()), maker, landmarks)
-        };
-        let (rows, maker, landmarks) = watchdog::run_unless_disk(file.device(), file.path(), read)?;
-        self.maker = Some(maker);
-        self.landmarks.insert(code, landmarks);
-        Some(rows)
-    }
-}
-
-/// A process as it was at the time of a sample.
-struct Walked<'a, 'table, M> {
-    cache: &'a Cache,
-    rules: Option<&'a mut Rules>,
-    view: &'a mut View<'table>,
-    time_ns: u64,
-    memory: M,
-    code: LiveMemory,
-}
-
-impl<M: Memory> Memory for Walked<'_, '_, M> {
-    fn word(&mut self, address: u64) -> Option<u64> {
-        self.memory.word(address)
-    }
-}
-
-impl<M> Code for Walked<'_, '_, M> {
-    fn locate(&mut self, address: u64) -> Located {
-        let Some((frame, known)) = self.view.frame(address, self.time_ns) else {
-            return Located::NotCode;
-        };
-        let rule = match &mut self.rules {
-            None => Rule::frame_pointer(Reason::NoFramePointer).pack(),
-            Some(_) if frame.is_anonymous() => {
-                Rule::for_anonymous_code(self.code.word(address.wrapping_add(1)).unwrap_or(0))
-                    .pack()
+    fn do_jobs(&self, walker: &mut Walker, batches: &SyncSender<Batch>) {
+        let mut miss = bytemuck::zeroed_box::<Miss>();
+        while let Some(job) = self.queue.current() {
+            match &*job {
+                Job::Miss { walk, is_copy_dropped } => {
+                    walk.unpack_into(&mut miss);
+                    if *is_copy_dropped {
+                        miss.copy_end = Reason::CopyRingFull as u32;
+                    }
+                    self.finish_from_copy(walker, &mut miss, StackCopy(&walk.pages));
+                    self.stacks.lock().add_as(miss.token, &miss.stack);
+                }
+                Job::Sleeper(walk) => {
+                    walk.unpack_into(&mut miss);
+                    if !self.finish_sleeper(walker, &mut miss) {
+                        walk.unpack_into(&mut miss);
+                        miss.stack.truncate(Reason::ThreadMovedOn);
+                    }
+                    self.stacks.lock().add_as(miss.token, &miss.stack);
+                }
+                Job::Drain(drain) => {
+                    let drain = drain.lock().take().unwrap_or_default();
+                    if batches.send(self.resolve(walker, drain)).is_err() {
+                        return;
+                    }
+                }
+                &Job::Tidy { settled_ns } => {
+                    let now_ns = clock::now_ns();
+                    self.processes.lock().tidy(settled_ns, now_ns);
+                    self.finder.tidy(now_ns);
+                    walker.release_pages();
+                }
             }
-            Some(rules) => rules.get(self.cache, frame, &known.code.source),
-        };
-        Located::Code(frame, rule)
+            self.queue.finish_current();
+        }
+    }
+
+    fn view(&self, miss: &Miss) -> View<'_> {
+        View::new(&self.processes, &self.finder, miss.program, miss.cursor.pc, miss.time_ns)
+    }
+
+    fn finish_from_copy(&self, walker: &mut Walker, miss: &mut Miss, copy: StackCopy<'_>) {
+        let mut view = self.view(miss);
+        if !(self.samples_seldom && view.is_first_walk) {
+            walker.publish_mappings(miss, &mut view);
+        }
+        let copy_end = Reason::from_code(miss.copy_end.into()).unwrap_or(Reason::BeyondCopy);
+        walker.finish(miss, copy, copy_end, &view);
+    }
+
+    /// Returns false if the thread has run meanwhile, so that its memory no longer went with its
+    /// registers.
+    fn finish_sleeper(&self, walker: &mut Walker, miss: &mut Miss) -> bool {
+        let has_user_stack = miss.program.key != 0;
+        if has_user_stack {
+            let (view, memory) = (self.view(miss), LiveMemory::new(&miss.program));
+            walker.finish(miss, memory, Reason::UnreadableStack, &view);
+        }
+        !has_user_stack || self.waits.is_still_waiting(miss.global_tid, miss.token)
+    }
+
+    fn resolve(&self, walker: &mut Walker, drain: Drain) -> Batch {
+        let Drain { mut drained, new_stacks, throttles, reply } = drain;
+        for (index, pid) in drained.unnamed_holders {
+            drained.counts[index].1.labels.leaf.detail = procfs::name(pid).unwrap_or_default();
+        }
+        let mut stacks = self.stacks.lock();
+        new_stacks.into_iter().for_each(|stack| drop(stacks.add(stack)));
+        let counts =
+            drained.counts.into_iter().map(|(key, count)| (key, count, stacks.get(key.stack)));
+        let counts = counts.collect();
+        // A wait that is still open may outlast its process's place in the table.
+        for id in HashSet::from_iter(drained.held_stacks) {
+            self.finder.keep(stacks.get(id).frames.iter().filter_map(
+                |frame| match frame.payload() {
+                    Payload::Native { code, .. } => Some(code),
+                    _ => None,
+                },
+            ));
+        }
+        stacks.finish_drain();
+
+        let code_news = self.finder.take_news();
+        for news in &code_news {
+            if let CodeNews::Gone(code) = news {
+                walker.forget(*code);
+            }
+        }
+        Batch {
+            end_ns: drained.time_ns,
+            code_news,
+            counts,
+            missed_ticks: drained.missed_ticks,
+            throttles,
+            admitted: drained.admitted,
+            reply,
+        }
     }
 }

@@ -9,7 +9,7 @@ mod privileges;
 use std::fs;
 use std::sync::LazyLock;
 
-use profiler_tests::{Folded, Workload};
+use profiler_tests::{Folded, Workload, is_emulated};
 
 /// Built once: the compiler is slow under emulation.
 static KNOWN: LazyLock<Workload> = LazyLock::new(Workload::known);
@@ -48,7 +48,6 @@ impl Drop for Setting {
 }
 
 fn change_machine(path: &str, value: &str) {
-    let boot_arguments = fs::read_to_string("/proc/cmdline").unwrap();
-    assert!(boot_arguments.contains("profiler_guest"), "run these through `cargo xtask vm`");
+    assert!(is_emulated(), "run these through `cargo xtask vm`");
     fs::write(path, value).unwrap_or_else(|error| panic!("{value} to {path}: {error}"));
 }

@@ -7,6 +7,11 @@ use profiler_tests::*;
 use crate::KNOWN;
 
 #[test]
+fn each_program_is_well_within_the_verifiers_limit() {
+    assert_native_programs_within_budget();
+}
+
+#[test]
 fn cpu() {
     let folded = record(&["--", KNOWN.path(), "split", "2000"]).folded.with("burn");
     folded.assert_at_least(99.0, "known;_start;*;main;*;burn");
@@ -48,9 +53,11 @@ fn stacks_through_signals_system_calls_and_the_vdso() {
 
 #[test]
 fn off_cpu() {
-    let folded = record(&["--mode=off-cpu", "--", KNOWN.path(), "wall", "1000"]).folded;
-    let asleep = folded.with("_start;*;main;nap;*;[sleeping]").total();
-    assert!((700_000..3_000_000).contains(&asleep), "{folded}");
+    let recording = record(&["--mode=off-cpu", "--", Workload::c("waits.c", &[]).path(), "naps"]);
+    let (folded, by_its_clock) = (recording.folded, recording.stdout.trim().parse().unwrap());
+    assert!(folded.with("_start;*;main;nap;*;[sleeping]").total() > 900_000, "{folded}");
+    // Its clock also counts the way into each sleep and out again, which is slow here.
+    assert_near(folded.with("_start;*;main;nap").total() as f64, by_its_clock, by_its_clock / 5.0);
 }
 
 #[test]

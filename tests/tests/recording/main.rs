@@ -5,6 +5,7 @@ mod endings;
 mod events;
 mod processes;
 mod refusals;
+mod structure;
 mod targets;
 
 use profiler_tests::{Folded, Workload, assert_near};

@@ -14,3 +14,13 @@ pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> 
         address.checked_add(operand as u64 + 4)?.checked_add_signed(distance.into())
     })
 }
+
+/// Where `code` leads, if it ends in a jump. `end` is the address after it.
+pub fn final_jump_target(code: &[u8], end: u64) -> Option<u64> {
+    let distance = match *code {
+        [.., 0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
+        [.., 0xeb, near] => i64::from(near as i8),
+        _ => return None,
+    };
+    Some(end.wrapping_add_signed(distance))
+}

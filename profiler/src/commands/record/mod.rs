@@ -6,6 +6,7 @@ mod stats;
 mod summary;
 
 use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -105,10 +106,11 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
 
     let may_block = outputs.has_stream() || stats_file.as_ref().is_some_and(|it| !it.is_file());
     let buffer_bytes = session.buffer_bytes();
+    let admitted = session.progress().admitted.load(Relaxed);
     let save = move || {
         let profile = profile?;
         let shown = profile.view(frames.unwrap_or_default());
-        let stats = Stats::new(&shown, &config);
+        let stats = Stats::new(&shown, &config, admitted);
         summary::print(&shown, &stats, buffer_bytes);
         write(&profile, frames, &outputs, &stats, stats_file)
     };

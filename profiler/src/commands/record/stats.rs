@@ -18,13 +18,15 @@ pub struct Stats<'a> {
     duration_seconds: f64,
     #[serde(flatten)]
     pub accounting: &'a Accounting,
+    /// The kernel's own count of the samples, which `samples` must equal.
+    admitted: u64,
     /// Samples whose innermost code has no name.
     pub unnamed: u64,
     runtimes: &'a [Runtime],
 }
 
 impl<'a> Stats<'a> {
-    pub fn new(profile: &'a Profile, config: &Config) -> Self {
+    pub fn new(profile: &'a Profile, config: &Config, admitted: u64) -> Self {
         let ends_unnamed: Vec<_> = (profile.stacks.iter())
             .map(|stack| {
                 let lines =
@@ -40,6 +42,7 @@ impl<'a> Stats<'a> {
             unit: profile.meta.unit(),
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,
+            admitted,
             unnamed: unnamed.map(|sample| sample.tally.count).sum(),
             runtimes: &profile.meta.runtimes,
         }

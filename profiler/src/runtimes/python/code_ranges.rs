@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use gimli::{BaseAddresses, UnwindSection};
-use object::elf::EM_X86_64;
 
 use super::symbols::{Function, is_pythons};
-use crate::arch::x86_64::jumps::far_jump_targets;
+use crate::arch::{ELF_MACHINE, jumps::far_jump_targets};
 use crate::binaries::Layout;
 use crate::binaries::frames::{Bytes, Fde, FdeVisitor, FrameIndex};
 
@@ -39,7 +38,7 @@ impl Code<'_> {
         let parts = [hot].into_iter().chain(self.functions.iter().filter(is_part));
         let mut parts: Vec<_> =
             parts.take(MOST_EVAL_LOOP_PARTS).map(|part| part.addresses.clone()).collect();
-        if parts.len() == 1 && self.machine == EM_X86_64 {
+        if parts.len() == 1 && self.machine == ELF_MACHINE {
             parts.extend(self.unnamed_cold_part(&hot.addresses));
         }
         Some(parts)

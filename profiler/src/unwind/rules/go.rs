@@ -2,11 +2,12 @@
 //!
 //! Go keeps frame pointers, but a small leaf has no frame, and following them would skip its caller.
 
+use profiler_common::arch::{Kind, Rule};
 use profiler_common::cache::CHUNK_BYTES;
 use profiler_common::reason::Reason;
-use profiler_common::rule::{Kind, Rule, Saved};
 
 use super::Canvas;
+use crate::arch;
 use crate::binaries::gopclntab::GoTable;
 
 /// These move to the scheduler's stack for good, and the goroutine may go on elsewhere.
@@ -37,16 +38,7 @@ pub fn paint(canvas: &mut Canvas<'_>, table: &GoTable<'_>) {
             );
         } else {
             for ((addresses, size), _) in function.frame_sizes().zip(&mut steps) {
-                canvas.paint(
-                    addresses,
-                    match i64::from(size) {
-                        0 => Rule::frameless(0),
-                        1..Rule::MAX_OFFSET => {
-                            Rule { bp: Saved::PUSHED_FIRST, ..Rule::frameless(size) }
-                        }
-                        _ => Rule::of_kind(Kind::Unsupported),
-                    },
-                );
+                canvas.paint(addresses, arch::go_rule(size));
             }
         }
     }

@@ -4,15 +4,15 @@ mod dwarf;
 mod go;
 #[cfg(test)]
 mod tests;
-mod x86_64;
 
 use std::ops::Range;
 
 use object::{Object, ObjectSection};
+use profiler_common::arch::Rule;
 use profiler_common::cache::{CHUNK_BYTES, row};
 use profiler_common::reason::Reason;
-use profiler_common::rule::Rule;
 
+use crate::arch::undescribed;
 use crate::binaries::Layout;
 use crate::binaries::elf::{self, PLT_SECTIONS};
 use crate::binaries::frames::FrameIndex;
@@ -40,7 +40,7 @@ pub struct Landmarks {
     plts: Vec<Range<u64>>,
     /// Functions that the loader calls, such as `_init` and constructors.
     loader_calls: Vec<u64>,
-    /// If it does, it has no `clone` of its own.
+    /// A file that links libc has no `clone` of its own.
     links_libc: bool,
 }
 
@@ -92,6 +92,10 @@ impl Canvas<'_> {
         (self.addresses.start.saturating_sub(256)..self.addresses.end).contains(&address)
     }
 
+    fn paint_all(&mut self, rules: impl IntoIterator<Item = (Range<u64>, Rule)>) {
+        rules.into_iter().for_each(|(addresses, rule)| self.paint(addresses, rule));
+    }
+
     fn paint(&mut self, addresses: Range<u64>, rule: Rule) {
         let Range { start: lowest, end: highest } = self.addresses;
         let offset =
@@ -130,9 +134,14 @@ impl RuleMaker {
             let addresses = address..address + (to - from);
             let mut canvas =
                 Canvas { rows: &mut self.rows, addresses, first_offset: (from - start) as u32 };
-            x86_64::paint_entry_point(&mut canvas, elf);
+            let entry = elf.layout.entry;
+            if canvas.is_near(entry) {
+                canvas.paint_all(undescribed::entry_point(elf.code_at(entry), entry));
+            }
             for &start in &landmarks.loader_calls {
-                x86_64::paint_loader_call(&mut canvas, elf, start);
+                if canvas.is_near(start) {
+                    canvas.paint_all(undescribed::loader_call(elf.code_at(start), start));
+                }
             }
             if let Some(table) =
                 landmarks.go_table.as_ref().and_then(|found| found.table(elf.bytes))
@@ -140,7 +149,9 @@ impl RuleMaker {
                 go::paint(&mut canvas, &table);
             }
             painter.paint(&mut canvas);
-            landmarks.plts.iter().for_each(|plt| x86_64::paint_plt(&mut canvas, elf, plt));
+            for plt in &landmarks.plts {
+                canvas.paint_all(undescribed::plt(|at| elf.code_at(at), plt, &canvas.addresses));
+            }
         }
         self.rows.dedup_by_key(|row| row.1);
         let rows = self.rows.iter().filter(|row| row.0 < CHUNK_BYTES);

@@ -2,9 +2,11 @@
 
 use std::process::Command;
 
-use profiler_common::rule::Kind;
-use profiler_common::stack::{Frame, Stack};
-use profiler_common::walk::{Code, Cursor, Located, Memory, Progress};
+use profiler_common::arch::Cursor;
+use profiler_common::arch::Kind;
+use profiler_common::frame::Frame;
+use profiler_common::stack::Stack;
+use profiler_common::walk::{Code, Located, Memory, Progress};
 
 use super::*;
 

@@ -1,0 +1,124 @@
+//! One frame of a stack, in one word: a kind, and a payload that depends on it.
+//!
+//! | Top bits | Kind | Payload |
+//! |---|---|---|
+//! | `1` | Kernel | The address itself, whose top bit is always set |
+//! | `01` | Script | A 46-bit function id and a 16-bit position |
+//! | `001` | Anonymous code | A 29-bit code id and the lower half of the address |
+//! | `000` | A file's code | A 29-bit code id and a 32-bit file offset |
+
+use bytemuck::{Pod, Zeroable};
+
+const KERNEL: u64 = 1 << 63;
+const SCRIPT: u64 = 1 << 62;
+const POSITION_BITS: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Frame(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    Kernel {
+        address: u64,
+    },
+    Native {
+        code: CodeId,
+        offset: u32,
+    },
+    /// What the position means is up to the function's runtime.
+    Script {
+        function: ScriptId,
+        position: u16,
+    },
+}
+
+/// A file has one code id in every process, so processes share stacks. Anonymous code has one for
+/// each process and each 4 GiB of addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CodeId(pub u32);
+
+impl CodeId {
+    const ANONYMOUS: u32 = 1 << 29;
+    pub const MAX_SERIAL: u32 = Self::ANONYMOUS - 1;
+
+    pub const fn new(serial: u32, is_anonymous: bool) -> Self {
+        Self(serial & Self::MAX_SERIAL | if is_anonymous { Self::ANONYMOUS } else { 0 })
+    }
+
+    /// Anonymous code has no unwind rules to look up.
+    #[inline(always)]
+    pub const fn is_anonymous(self) -> bool {
+        self.0 & Self::ANONYMOUS != 0
+    }
+}
+
+/// A script function of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct ScriptId(pub u64);
+
+impl ScriptId {
+    const BITS: u32 = 62 - POSITION_BITS;
+
+    #[inline(always)]
+    pub const fn from_hash(hash: u64) -> Self {
+        Self(hash >> (64 - Self::BITS))
+    }
+}
+
+impl Frame {
+    pub const fn native(code: CodeId, offset: u32) -> Self {
+        Self((code.0 as u64) << 32 | offset as u64)
+    }
+
+    #[inline(always)]
+    pub const fn script(function: ScriptId, position: u16) -> Self {
+        Self(SCRIPT | function.0 << POSITION_BITS | position as u64)
+    }
+
+    pub const fn payload(self) -> Payload {
+        if self.0 & KERNEL != 0 {
+            Payload::Kernel { address: self.0 }
+        } else if self.0 & SCRIPT != 0 {
+            let function = ScriptId((self.0 & !SCRIPT) >> POSITION_BITS);
+            Payload::Script { function, position: self.0 as u16 }
+        } else {
+            Payload::Native { code: self.code(), offset: self.offset() }
+        }
+    }
+
+    /// The code id of a frame that is known to be native.
+    #[inline(always)]
+    pub const fn code(self) -> CodeId {
+        CodeId((self.0 >> 32) as u32)
+    }
+
+    /// The offset of a frame that is known to be native.
+    #[inline(always)]
+    pub const fn offset(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_keeps_its_whole_payload() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for bits in [0, u64::MAX].into_iter().chain((0..1000).map(|_| random.u64(..))) {
+            let (function, position) = (ScriptId::from_hash(bits), bits as u16);
+            let script = Payload::Script { function, position };
+            assert_eq!(Frame::script(function, position).payload(), script);
+
+            let (code, offset) = (CodeId::new((bits >> 32) as u32, bits % 2 == 1), bits as u32);
+            assert_eq!(Frame::native(code, offset).payload(), Payload::Native { code, offset });
+            assert_eq!(code.is_anonymous(), bits % 2 == 1);
+
+            let address = bits | KERNEL;
+            assert_eq!(Frame(address).payload(), Payload::Kernel { address });
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The registers that the kernel saved on entry.
+
+use profiler_common::arch::{Cursor, FUTEX_CALLS};
+
+use crate::sys::{self, Pointer};
+use crate::task::Task;
+
+const USER_32_BIT_CODE_SEGMENT: u8 = 0x23;
+
+/// The registers that a perf event's context starts with.
+pub type TickRegisters = [u64; word::COUNT];
+
+/// The words of `struct pt_regs`, whose layout is part of the kernel's ABI.
+mod word {
+    /// Where each DWARF register is.
+    pub const DWARF_ORDER: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
+    pub const CX: u32 = 11;
+    pub const SYSTEM_CALL: u32 = 15;
+    pub const IP: u32 = 16;
+    pub const CS: u32 = 17;
+    pub const COUNT: usize = 21;
+}
+
+/// A task's user-mode registers.
+#[derive(Clone, Copy)]
+pub struct UserRegisters(Pointer);
+
+impl UserRegisters {
+    /// For the current task, or the one that an iterator was given.
+    #[inline(always)]
+    pub fn of(task: Task) -> Self {
+        Self(sys::user_registers(task))
+    }
+
+    #[inline(always)]
+    fn get(self, word: u32) -> u64 {
+        self.0.field(word * 8)
+    }
+
+    #[inline(always)]
+    pub fn start_walk(self, cursor: &mut Cursor) {
+        for (register, word) in cursor.registers.iter_mut().zip(word::DWARF_ORDER) {
+            *register = self.get(word);
+        }
+        // A system call saves the address after its instruction, which may be another function's.
+        // It also leaves that address in `cx`, unless a signal or an exec has since moved the pc.
+        let ip = self.get(word::IP);
+        let in_system_call = self.get(word::SYSTEM_CALL) as i32 >= 0 && self.get(word::CX) == ip;
+        let is_compat = self.0.field::<u8>(word::CS * 8) == USER_32_BIT_CODE_SEGMENT;
+        cursor.start(ip.wrapping_sub(in_system_call.into()), is_compat);
+    }
+
+    #[inline(always)]
+    pub fn is_in_futex_call(self) -> bool {
+        let call = self.get(word::SYSTEM_CALL);
+        call == FUTEX_CALLS[0] || call == FUTEX_CALLS[1] || call == FUTEX_CALLS[2]
+    }
+}
+
+#[inline(always)]
+pub fn is_in_kernel(registers: &TickRegisters) -> bool {
+    sys::read_opaque(&registers[word::CS as usize]) & 3 == 0
+}

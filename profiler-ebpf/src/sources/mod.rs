@@ -1,0 +1,10 @@
+//! What triggers a walk. Each source has its entry points here, and its twin in user space says
+//! what to attach them to.
+//!
+//! A source that counts moments, as ticks are, calls [`crate::count::moment`] with a weight. One that
+//! measures waits opens and closes them in [`crate::threads`].
+
+mod locks;
+mod scheduler;
+mod sleepers;
+mod tick;

@@ -1,0 +1,276 @@
+//! Follows threads off the CPU, onto the run queue and back.
+
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::count::{Name, State};
+use profiler_common::reason::Reason;
+use profiler_common::stack::StackId;
+use profiler_common::wait::{SHORT_WAITS_BEFORE_SAMPLING, Thread, WALKS_PER_SECOND};
+
+use crate::arch::UserRegisters;
+use crate::cpu::{self, Cpu, Timing};
+use crate::sys::{self, setting};
+use crate::task::{Ids, Task};
+use crate::{capture, filter, threads};
+
+const TASK_UNINTERRUPTIBLE: u32 = 0x2;
+pub const TASK_DEAD: u32 = 0x80;
+const TASK_NOLOAD: u32 = 0x400;
+/// A shorter run is remembered only while it is the latest.
+const LONG_RUN_NS: u64 = 100_000;
+/// Beyond this, the clocks have jumped apart.
+const MAX_TRACEPOINT_LAG_NS: u64 = 500_000;
+const TICKS_BEFORE_EXACT: u64 = 8;
+const RATE_WINDOW_NS: u64 = 10_000_000;
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+pub fn on_switch(context: RawTracePointContext) -> i32 {
+    let preempted = context.arg::<u64>(0) != 0;
+    switch(&context, preempted, Task::at(context.arg(2)), context.arg(3));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_wakeup")]
+pub fn on_wakeup(context: RawTracePointContext) -> i32 {
+    wake(Task::at(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_wakeup_new")]
+pub fn on_first_wakeup(context: RawTracePointContext) -> i32 {
+    wake_new(Task::at(context.arg(0)));
+    0
+}
+
+/// The wait that a task in the kernel's `state` is in, if this mode counts it.
+#[inline(always)]
+pub fn classify(state: u32, registers: UserRegisters) -> Option<State> {
+    if setting!(locks_only) != 0 {
+        let sleeps = state != 0 && state & TASK_UNINTERRUPTIBLE == 0;
+        (sleeps && registers.is_in_futex_call()).then_some(State::Futex)
+    } else if state == 0 {
+        Some(State::Runnable)
+    } else if state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE {
+        Some(State::DiskWait)
+    } else {
+        Some(State::Sleeping)
+    }
+}
+
+/// When the scheduler made the decision that is being traced, on our clock.
+///
+/// Its tracepoints fire microseconds later, which is much of a run that only submits a write. Going
+/// by its times makes ours agree with `schedstat`. The clocks' offset is the least difference seen,
+/// eased upwards faster than they can drift.
+#[inline(never)]
+fn scheduler_time(timing: &Timing, run_queue_clock: Option<u64>) -> u64 {
+    let now = sys::now_ns();
+    let Some(clock) = run_queue_clock else { return now };
+    let eased =
+        timing.clock_offset_ns.get().wrapping_add((now - timing.clock_checked_ns.get()) / 1024);
+    let mut lag = now.wrapping_sub(clock).wrapping_sub(eased);
+    if lag > MAX_TRACEPOINT_LAG_NS {
+        lag = 0;
+    }
+    timing.clock_offset_ns.set(now.wrapping_sub(clock).wrapping_sub(lag));
+    timing.clock_checked_ns.set(now);
+    now - lag
+}
+
+/// Runs in the task that is leaving, so its stack can still be walked.
+#[inline(always)]
+fn switch(context: &RawTracePointContext, preempted: bool, next: Task, state: u32) {
+    let Some(cpu) = Cpu::current().map(Cpu::switching) else { return };
+    let task = sys::current_task();
+    let now = scheduler_time(&cpu.state.timing, task.run_queue_clock());
+    switch_in(&cpu, next.global_ids(), now);
+    switch_out(context, &cpu, task, if preempted { 0 } else { state }, now);
+    cpu.state.timing.run_counted_until_ns.set(now);
+}
+
+#[inline(never)]
+fn switch_in(cpu: &Cpu, ids: Ids, now: u64) {
+    let timing = &cpu.state.timing;
+    cpu.state.status.running_pid.set(ids.pid().into());
+    let last_switch = timing.last_switch_ns.get();
+    timing.last_switch_ns.set(now);
+    if now.saturating_sub(last_switch) > LONG_RUN_NS {
+        timing.long_run_start_ns.set(last_switch);
+        timing.long_run_end_ns.set(now);
+        threads::store_name(&timing.long_run_name, current_process_name());
+    }
+    let Some(thread) = threads::find(ids.tid()) else { return };
+    if thread.is_spinning() {
+        // A spinning thread never leaves its CPU, so this wait was left open.
+        thread.credited_until.set(0);
+    } else if threads::is_waiting(thread) && !threads::is_in(thread, State::Lock) {
+        let behind = holder(timing, thread.began_ns.get(), last_switch, now);
+        threads::close(cpu, thread, now, &behind);
+    }
+}
+
+/// Whichever held this CPU for more of a wait: the task now leaving, or the latest long run.
+#[inline(always)]
+fn holder(timing: &Timing, began: u64, last_switch: u64, now: u64) -> Name {
+    let long_run_start = timing.long_run_start_ns.get().max(began);
+    let by_long_run = timing.long_run_end_ns.get().saturating_sub(long_run_start);
+    if by_long_run >= now.saturating_sub(last_switch.max(began)) {
+        Name([timing.long_run_name[0].get(), timing.long_run_name[1].get()])
+    } else {
+        current_process_name()
+    }
+}
+
+/// Empty for a process outside the profiler's pid namespace.
+#[inline(always)]
+fn current_process_name() -> Name {
+    let task = sys::current_task();
+    if setting!(pid_namespace) != 0 {
+        let global = task.global_ids();
+        if global.tid() != 0 && task.visible_ids(global).pid() == 0 {
+            return Name::default();
+        }
+    }
+    task.leader().name()
+}
+
+#[inline(always)]
+fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32, now: u64) {
+    let global = task.global_ids();
+    if state & TASK_DEAD != 0 {
+        return threads::remove(global.tid());
+    }
+    if global.tid() == 0 || !cpu.is_watched() {
+        return;
+    }
+    let Some(ids) = filter::admit(task, global) else { return };
+    // A pending signal keeps a task runnable after `state` was read.
+    let state = if state == 0 || task.state() == 0 { 0 } else { state };
+    let Some(state) = classify(state, UserRegisters::of(task)) else { return };
+    let Some(thread) = threads::find_or_add(global.tid()) else {
+        return cpu.lose_wait(Reason::WaitsFull);
+    };
+    if threads::is_in(thread, State::Lock) {
+        return;
+    }
+    thread.credited_until.set(0);
+    thread.state.set(state as u64);
+    if setting!(wall_time) != 0 {
+        thread.run_ns.set(thread.run_ns.get() + uncounted_run(cpu, now));
+    }
+    let (scale, mut began) = (pick(&cpu.state.timing, thread, now), now);
+    if scale == 0 {
+        thread.stack.set(StackId::without_frames(Reason::SwitchRate).0);
+        thread.scale.set(0);
+    } else {
+        let Some(mut guard) = cpu.enter() else {
+            return cpu.lose_wait(Reason::Nested);
+        };
+        thread.scale.set(scale);
+        let before_walk = sys::now_ns();
+        let stack = capture::stack_id(context, &mut guard, task, ids);
+        threads::describe(thread, task, ids, stack);
+        // The waits that this one stands for were not lengthened by a walk.
+        if thread.scale.get() > 1 {
+            began += sys::now_ns() - before_walk;
+        }
+    }
+    // The state is read back so that the verifier need not check the walk once for each.
+    threads::open(thread, thread.state.get(), sys::cpu_number().into(), 0, began);
+}
+
+/// How many short waits this one will stand for, or 0 to skip its walk.
+///
+/// The walk comes before the wait's length is known, so its cost grows with the switch rate. Above
+/// [`WALKS_PER_SECOND`], threads whose waits have all been short are walked at random.
+#[inline(never)]
+fn pick(timing: &Timing, thread: &Thread, now: u64) -> u64 {
+    let mut switches = timing.window_switches.get() + 1;
+    let elapsed = now.saturating_sub(timing.window_start_ns.get());
+    if elapsed > RATE_WINDOW_NS {
+        let per_second = switches * 1_000_000_000 / elapsed;
+        timing.walk_one_in.set(per_second / WALKS_PER_SECOND + 1);
+        timing.window_start_ns.set(now);
+        switches = 0;
+    }
+    timing.window_switches.set(switches);
+    let one_in = timing.walk_one_in.get();
+    // With a minimum, the rare long wait is the very one that is wanted.
+    if one_in <= 1
+        || setting!(min_wait_ns) != 0
+        || thread.short_waits.get() < SHORT_WAITS_BEFORE_SAMPLING
+    {
+        1
+    } else if u64::from(sys::random()).is_multiple_of(one_in) {
+        one_in
+    } else {
+        0
+    }
+}
+
+/// A blocked thread becomes runnable: the same stack goes on waiting, now for a CPU.
+#[inline(always)]
+fn wake(task: Task) {
+    let Some(thread) = threads::find(task.global_ids().tid()) else { return };
+    let state = thread.state.get();
+    if !threads::is_waiting(thread)
+        || state == State::Runnable as u64
+        || state == State::Lock as u64
+    {
+        return;
+    }
+    let Some(cpu) = Cpu::current() else { return };
+    let now = scheduler_time(&cpu.state.timing, task.run_queue_clock());
+    threads::close(&cpu, thread, now, &Name::default());
+    if setting!(locks_only) == 0 {
+        threads::open(thread, State::Runnable as u64, task.cpu().into(), 0, now);
+    }
+}
+
+/// A new thread queues for its first turn. It has no stack yet.
+#[inline(always)]
+fn wake_new(task: Task) {
+    let Some(cpu) = Cpu::current() else { return };
+    let global = task.global_ids();
+    let Some(ids) = filter::admit(task, global).filter(|_| cpu::is_watched(task.cpu())) else {
+        return;
+    };
+    let Some(mut guard) = cpu.enter() else {
+        return cpu.lose_wait(Reason::Nested);
+    };
+    let Some(thread) = threads::find_or_add(global.tid()) else {
+        return cpu.lose_wait(Reason::WaitsFull);
+    };
+    threads::describe(thread, task, ids, capture::empty_stack_id(&mut guard));
+    thread.scale.set(1);
+    let now = scheduler_time(&cpu.state.timing, task.run_queue_clock());
+    threads::open(thread, State::Runnable as u64, task.cpu().into(), 0, now);
+}
+
+#[inline(always)]
+fn uncounted_run(cpu: &Cpu, now: u64) -> u64 {
+    let until = cpu.state.timing.run_counted_until_ns.get();
+    now.saturating_sub(until.max(cpu.shared.control.started_ns.get()))
+}
+
+/// The time on a CPU that a tick stands for, in wall mode.
+///
+/// It is what brings the thread's ticks up to its true running time, so that running and waiting
+/// add up exactly. But a brief thread may get no tick at all, so the ticks that brief threads do
+/// get must stand for a whole period.
+#[inline(never)]
+pub fn take_run_time(cpu: &Cpu, global: Ids, now: u64) -> u64 {
+    let (period, uncounted) = (setting!(tick_ns), uncounted_run(cpu, now));
+    cpu.state.timing.run_counted_until_ns.set(now);
+    let Some(thread) = threads::find_or_add(global.tid()) else { return period };
+    let (run, carried) = (thread.run_ns.get() + uncounted, thread.carried_ns.get());
+    // The half period is for the time after what turns out to be its last tick.
+    let weight = if run < TICKS_BEFORE_EXACT * period {
+        period
+    } else {
+        (run + period / 2).saturating_sub(carried)
+    };
+    thread.run_ns.set(run);
+    thread.carried_ns.set(carried + weight);
+    weight
+}

@@ -1,0 +1,89 @@
+//! Finds the waits that have no stack yet: those that began before the recording, and those whose
+//! walk was skipped. A thread that stays blocked fires no tracepoint.
+
+use profiler_common::reason::Reason;
+use profiler_common::stack::StackId;
+use profiler_common::wait::Thread;
+
+use super::scheduler;
+use crate::arch::UserRegisters;
+use crate::capture::{kernel, native};
+use crate::cpu::{self, Cpu, Guard};
+use crate::sys::{self, TaskIterator, setting};
+use crate::task::{Ids, Task};
+use crate::{filter, threads};
+
+const UNWALKED: u64 = StackId::without_frames(Reason::SwitchRate).0;
+
+sys::task_iterator!(find_sleepers, adopt);
+
+#[inline(always)]
+fn adopt(iterator: &TaskIterator, task: Task) {
+    let global = task.global_ids();
+    let Some(ids) = filter::admit(task, global) else { return };
+    let (switches, state) = (task.switches(), task.state());
+    if !cpu::is_watched(task.cpu())
+        || task.is_on_cpu()
+        || state & scheduler::TASK_DEAD != 0
+        || task.is_exiting()
+    {
+        return;
+    }
+    let Some(cpu) = Cpu::of_iterator() else { return };
+    let Some(mut guard) = cpu.enter() else { return };
+
+    if let Some(thread) = threads::find(global.tid()) {
+        if lacks_stack(thread) && send(iterator, &mut guard, task, ids) {
+            thread.stack.exchange_if(UNWALKED, guard.scratch.miss.token.0);
+        }
+        return;
+    }
+    if cpu.shared.control.adopts_sleepers.get() == 0 {
+        return;
+    }
+    let Some(wait) = scheduler::classify(state, UserRegisters::of(task)) else { return };
+    guard.scratch.count.labels.leaf.state = wait as u64;
+    if !send(iterator, &mut guard, task, ids) {
+        return;
+    }
+    let Some(thread) = threads::find_or_add(global.tid()) else {
+        return cpu.lose_wait(Reason::WaitsFull);
+    };
+    if threads::is_waiting(thread) {
+        return;
+    }
+    let since = cpu.shared.control.started_ns.get().max(task.started_ns());
+    threads::describe(thread, task, ids, guard.scratch.miss.token);
+    thread.scale.set(1);
+    threads::open(thread, guard.scratch.count.labels.leaf.state, task.cpu().into(), 0, since);
+    // The exchange is a barrier. If the thread ran before the wait was open, nothing will close it.
+    thread.short_waits.exchange(0);
+    if task.is_on_cpu() || task.switches() != switches {
+        thread.credited_until.exchange_if(since, 0);
+    }
+}
+
+#[inline(always)]
+fn lacks_stack(thread: &Thread) -> bool {
+    threads::is_waiting(thread) && thread.stack.get() == UNWALKED
+}
+
+/// Sends the task's kernel stack and registers. User space reads the rest from its memory.
+#[inline(always)]
+fn send(iterator: &TaskIterator, guard: &mut Guard<'_>, task: Task, ids: Ids) -> bool {
+    let scratch = &mut *guard.scratch;
+    scratch.miss.stack.clear();
+    if setting!(kernel_stacks) != 0 {
+        kernel::take_of(task, &mut scratch.miss.stack);
+    }
+    if native::start(scratch, task, ids) {
+        task.describe_memory(&mut scratch.miss.program);
+    } else {
+        scratch.miss.program.key = 0;
+    }
+    scratch.tokens += 1;
+    let miss = &mut scratch.miss;
+    miss.token = StackId::token(scratch.number, scratch.tokens);
+    (miss.time_ns, miss.global_tid) = (sys::now_ns(), task.global_ids().tid());
+    iterator.write(miss)
+}

@@ -1,0 +1,64 @@
+//! A perf event overflowed: count the stack that it interrupted.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+
+use super::scheduler;
+use crate::capture::Source;
+use crate::cpu::{Cpu, CpuState};
+use crate::sys::{self, Context, setting};
+use crate::{arch, count, filter};
+
+#[perf_event]
+pub fn on_tick(context: PerfEventContext) -> u32 {
+    sample(&context);
+    // Zero keeps perf from writing the sample to its ring.
+    0
+}
+
+impl Source for PerfEventContext {
+    #[inline(always)]
+    fn context(&self) -> Context {
+        self.as_ptr()
+    }
+
+    #[inline(always)]
+    fn is_in_kernel(&self) -> bool {
+        arch::is_in_kernel(sys::tick_registers(self))
+    }
+}
+
+#[inline(always)]
+fn sample(context: &PerfEventContext) {
+    let Some(cpu) = Cpu::current() else { return };
+    let task = sys::current_task();
+    let global = task.global_ids();
+    let Some(ids) = filter::admit(task, global) else {
+        return cpu.state.timing.last_tick_ns.set(0);
+    };
+    cpu.admit(1);
+    let mut weight = setting!(tick_ns);
+    if weight == 0 {
+        weight = sys::tick_period(context);
+    } else {
+        let now = sys::now_ns();
+        estimate_missed(cpu.state, now);
+        if setting!(wall_time) != 0 {
+            weight = scheduler::take_run_time(&cpu, global, now);
+        }
+    }
+    count::moment(context, &cpu, task, ids, weight);
+}
+
+/// The kernel skips ticks while it throttles, and while this CPU is in a map system call.
+#[inline(always)]
+fn estimate_missed(cpu: &CpuState, now: u64) {
+    let (period, last) = (setting!(tick_ns), cpu.timing.last_tick_ns.get());
+    let gap = now.wrapping_sub(last);
+    // A tick that is merely late is less than two periods after the last.
+    if last != 0 && period != 0 && gap > 2 * period - period / 8 {
+        cpu.status.missed_ticks.add((gap + period / 8) / period - 1);
+    }
+    cpu.timing.last_tick_ns.set(now);
+}

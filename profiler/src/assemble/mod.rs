@@ -1,0 +1,240 @@
+//! The thread that builds profiles from drains. Naming happens here, while recording goes on.
+
+mod locations;
+mod timeline;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use profiler_common::count::{CountKey, Labels, Leaf, Name, State};
+use profiler_common::reason::Reason;
+use profiler_common::stack::StackId as RawId;
+
+use locations::{Locations, Naming};
+use timeline::Timeline;
+
+use crate::batch::{Batch, RawStack};
+use crate::binaries::CodeNews;
+use crate::clock;
+use crate::config::{Config, Detail, Stacks};
+use crate::processes::cgroups;
+use crate::profile::{
+    Accounting, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
+};
+use crate::sources::Source;
+use crate::symbols::Namer;
+
+/// Running totals for the whole recording.
+#[derive(Default)]
+pub struct Progress {
+    pub samples: AtomicU64,
+    /// The kernel's own count of the samples. It is set when the recording ends.
+    pub admitted: AtomicU64,
+    pub frames_to_name: AtomicU64,
+    pub frames_named: AtomicU64,
+}
+
+pub struct Assembler {
+    source: Box<dyn Source>,
+    meta: Meta,
+    config: Config,
+    naming: Naming,
+    cgroups: cgroups::Paths,
+    window: Window,
+}
+
+/// The profile since the last cut.
+struct Window {
+    start_ns: u64,
+    builder: ProfileBuilder,
+    locations: Locations,
+    stacks: HashMap<(RawId, Leaf), StackId>,
+    timeline: Timeline,
+    accounting: Accounting,
+}
+
+impl Window {
+    fn new(start_ns: u64, config: &Config) -> Self {
+        let shortest_slice = if config.detail == Detail::RootFrames {
+            Duration::MAX
+        } else {
+            config.drain_interval / 2
+        };
+        Self {
+            start_ns,
+            builder: ProfileBuilder::default(),
+            locations: Locations::default(),
+            stacks: HashMap::default(),
+            timeline: Timeline::new(shortest_slice),
+            accounting: Accounting::default(),
+        }
+    }
+}
+
+impl Assembler {
+    pub fn new(
+        config: Config,
+        source: Box<dyn Source>,
+        meta: Meta,
+        namer: Namer,
+        progress: Arc<Progress>,
+        start_ns: u64,
+    ) -> Self {
+        Self {
+            source,
+            meta,
+            window: Window::new(start_ns, &config),
+            config,
+            naming: Naming { namer, codes: HashMap::default(), progress },
+            cgroups: cgroups::Paths::default(),
+        }
+    }
+
+    pub fn run(mut self, batches: &Receiver<Batch>) {
+        for mut batch in batches {
+            let (end_ns, admitted, reply) = (batch.end_ns, batch.admitted, batch.reply.take());
+            self.add(batch);
+            if let Some(admitted) = admitted {
+                self.check_against_kernel(admitted);
+            }
+            if let Some(reply) = reply {
+                let _ = reply.send(self.cut(end_ns));
+            }
+        }
+    }
+
+    fn check_against_kernel(&self, admitted: u64) {
+        let progress = &self.naming.progress;
+        progress.admitted.store(admitted, Relaxed);
+        let samples = progress.samples.load(Relaxed);
+        if samples != admitted {
+            log::warn!(
+                "the kernel took {admitted} samples, but {samples} are accounted for; this is a bug, please report it"
+            );
+        }
+    }
+
+    fn add(&mut self, batch: Batch) {
+        let mut gone = Vec::new();
+        for news in batch.code_news {
+            match news {
+                CodeNews::Found { code, base } => {
+                    drop(self.naming.codes.insert(code.id, (code, base)))
+                }
+                CodeNews::Gone(code) => gone.push(code),
+            }
+        }
+        let samples_before = self.window.accounting.samples;
+        let Window { stacks, locations, builder, .. } = &mut self.window;
+        let new = batch
+            .counts
+            .iter()
+            .filter(|(_, count, stack)| !stacks.contains_key(&(stack.id, count.labels.leaf)));
+        locations.name_new(new.map(|(_, _, stack)| &**stack), &mut self.naming, builder);
+
+        let mut samples = Vec::with_capacity(batch.counts.len());
+        for (key, count, raw) in &batch.counts {
+            let tally =
+                Tally { count: count.count, weight: count.weight, longest_ns: count.longest_ns };
+            account(&mut self.window.accounting, key, raw, tally.count);
+            let thread = self.thread(key, &count.labels);
+            samples.push((
+                (self.stack(raw, count.labels.leaf), self.window.builder.thread(thread)),
+                tally,
+            ));
+        }
+        let window = &mut self.window;
+        let tallies =
+            window.timeline.extend_to(Duration::from_nanos(batch.end_ns - window.start_ns));
+        samples.into_iter().for_each(|(key, tally)| *tallies.entry(key).or_default() += tally);
+        self.naming.progress.samples.fetch_add(window.accounting.samples - samples_before, Relaxed);
+        window.accounting.missed += batch.missed_ticks;
+        window.accounting.throttled += batch.throttles;
+
+        for code in gone {
+            window.locations.name_jit(code, &mut self.naming, &mut window.builder);
+            if let Some((code, _)) = self.naming.codes.remove(&code) {
+                self.naming.namer.forget(code);
+            }
+        }
+    }
+
+    fn stack(&mut self, raw: &RawStack, leaf: Leaf) -> StackId {
+        let Window { stacks, locations, builder, .. } = &mut self.window;
+        *stacks.entry((raw.id, leaf)).or_insert_with(|| {
+            let marker = match raw.flaw {
+                Some(reason) if reason.is_lost() => Some(format!("[lost: {}]", reason.name())),
+                Some(reason) => Some(format!("[truncated: {}]", reason.name())),
+                None if !raw.frames.is_empty() => None,
+                None if self.config.stacks == Stacks::Kernel => Some("[user]".to_owned()),
+                None => Some("[kernel]".to_owned()),
+            };
+            let mut frames =
+                Vec::from_iter(marker.map(|name| builder.bare_location(&name, FrameKind::Marker)));
+            locations.append(raw, leaf.state() != State::Running, &mut frames);
+            let waits =
+                self.source.leaf_frames(&leaf, &mut |at| self.naming.namer.kernel_variable(at));
+            frames.extend(waits.iter().map(|name| builder.bare_location(name, FrameKind::Wait)));
+            builder.stack(&frames)
+        })
+    }
+
+    fn thread(&mut self, key: &CountKey, labels: &Labels) -> Thread {
+        let name = |name: &Name| match (key.pid, name.as_bytes()) {
+            // A sample that no map took has no process.
+            (0, b"") => "".into(),
+            (0, _) => "[idle]".into(),
+            (_, b"") => "[no name]".into(),
+            (_, bytes) => String::from_utf8_lossy(bytes).into(),
+        };
+        let shown = if self.config.detail == Detail::RootFrames {
+            self.config.group_by
+        } else {
+            GroupBy::Thread
+        };
+        let mut thread = Thread {
+            comm: name(&labels.process_name),
+            cgroup: self.cgroups.get(labels.cgroup),
+            ..Thread::default()
+        };
+        if matches!(shown, GroupBy::Pid | GroupBy::Thread) {
+            thread.pid = key.pid;
+        }
+        if shown == GroupBy::Thread {
+            (thread.tid, thread.name) = (key.tid, name(&labels.thread_name));
+        }
+        thread
+    }
+
+    fn cut(&mut self, end_ns: u64) -> Profile {
+        let mut window = std::mem::replace(&mut self.window, Window::new(end_ns, &self.config));
+        let duration = Duration::from_nanos(end_ns - window.start_ns);
+        // Each profile starts exactly where the last one ended.
+        let start = *self.meta.start.get_or_insert_with(|| clock::wall_time(window.start_ns));
+        let meta = Meta { duration, ..self.meta.clone() };
+        self.meta.start = Some(clock::resynchronised(start + duration, end_ns));
+
+        let jit = window.locations.finish(&mut self.naming, &mut window.builder);
+        self.naming.namer.end_profile(Instant::now());
+        let mut profile = window.builder.finish(meta, window.accounting);
+        jit.into_iter().for_each(|(id, location)| profile.locations[id.0 as usize] = location);
+        (profile.slices, profile.samples) = window.timeline.finish();
+        profile
+    }
+}
+
+fn account(accounting: &mut Accounting, key: &CountKey, stack: &RawStack, count: u64) {
+    accounting.samples += count;
+    let is_lost = stack.flaw.is_some_and(|reason| reason.is_lost());
+    let needed_copy = key.stack.is_token() || stack.flaw == Some(Reason::CopyRingFull);
+    if !needed_copy && !is_lost {
+        accounting.counted_in_kernel += count;
+    }
+    let Some(reason) = stack.flaw else { return accounting.whole += count };
+    *if is_lost { &mut accounting.lost } else { &mut accounting.truncated } += count;
+    *accounting.reasons.entry(reason.name().to_owned()).or_default() += count;
+}

@@ -1,0 +1,109 @@
+//! Checks a config against this machine, and puts it in the kernel's terms.
+
+use anyhow::{Result, bail};
+use profiler_common::count::Name;
+use profiler_common::settings::mark;
+
+use crate::bpf::{self, Filter, Plan, SampledEvent};
+use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
+use crate::processes::cgroups;
+use crate::profile::Meta;
+use crate::sources::Source;
+use crate::usage::UsageError;
+
+pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
+    check_combination(config).map_err(|message| UsageError(message.to_owned()))?;
+    let online = bpf::online_cpus()?;
+    if let Some(cpu) = config.targets.cpus.iter().find(|cpu| !online.contains(cpu)) {
+        bail!("CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are");
+    }
+    let mut plan = Plan {
+        filter: filter(&config.targets)?,
+        cpus: config.targets.cpus.clone(),
+        min_wait_ns: config.min_wait.map_or(0, |wait| wait.as_nanos() as u64),
+        user_stacks: config.stacks != Stacks::Kernel,
+        kernel_stacks: config.stacks != Stacks::User,
+        frame_pointers_only: config.unwind == Unwind::Fp,
+        labels_cgroups: config.detail == Detail::Cgroups,
+        buffer_bytes: config.buffer_bytes,
+        ..Plan::default()
+    };
+    source.add_to(&mut plan)?;
+    if plan.event.is_none() && config.pace.is_some() {
+        log::warn!("this mode measures every wait, so --frequency and --period have no effect");
+    }
+    Ok(plan)
+}
+
+fn check_combination(config: &Config) -> Result<(), &'static str> {
+    let (mode, targets) = (config.mode, &config.targets);
+    if mode != Mode::Cpu && config.event != Event::CpuClock {
+        Err("--event works only in cpu mode; drop it, or drop --mode")
+    } else if mode == Mode::Cpu && config.min_wait.is_some() {
+        Err("--min-wait needs a mode that measures waits; add --mode off-cpu, wall or lock")
+    } else if mode != Mode::Cpu && targets.idle {
+        Err("--idle works only in cpu mode; drop it, or drop --mode")
+    } else if targets.children && targets.pids.is_empty() && targets.command.is_none() {
+        Err("--children needs a process to descend from; add --pid")
+    } else if targets.comms.iter().chain(&targets.excluded_comms).any(String::is_empty) {
+        Err("a process name is empty; give one as `ps -eo comm` shows it")
+    } else {
+        Ok(())
+    }
+}
+
+fn filter(targets: &Targets) -> Result<Filter> {
+    let process = if targets.children { mark::PROCESS | mark::FOLLOWED } else { mark::PROCESS };
+    let ids = [
+        (&targets.pids, process),
+        (&targets.tids, mark::THREAD),
+        (&targets.excluded_pids, mark::EXCLUDED),
+    ];
+    let names = [(&targets.comms, mark::PROCESS), (&targets.excluded_comms, mark::EXCLUDED)];
+    Ok(Filter {
+        pids: ids
+            .into_iter()
+            .flat_map(|(ids, marks)| ids.iter().map(move |&id| (id, marks)))
+            .collect(),
+        names: (names.into_iter())
+            .flat_map(|(names, marks)| {
+                names.iter().map(move |name| (Name::new(name.as_bytes()), marks))
+            })
+            .collect(),
+        cgroup_ids: targets
+            .cgroups
+            .iter()
+            .map(|path| cgroups::id_of(path))
+            .collect::<Result<_>>()?,
+        launches: targets.command.is_some(),
+        idle: targets.idle,
+    })
+}
+
+/// What every profile of the recording says of itself, apart from its times.
+pub fn meta(config: &Config, plan: &Plan, source: &dyn Source) -> Meta {
+    let period = match plan.event {
+        Some(SampledEvent { pace: Pace::Period(period), .. }) if !plan.follows_waits => period,
+        _ => 0,
+    };
+    Meta {
+        subject: subject(&config.targets),
+        measure: source.measure(),
+        period,
+        group_by: config.group_by,
+        ..Meta::default()
+    }
+}
+
+fn subject(targets: &Targets) -> String {
+    let descendants = if targets.children { " and its descendants" } else { "" };
+    let parts: Vec<_> = (targets.command.iter().cloned())
+        .chain(targets.pids.iter().map(|pid| format!("pid {pid}{descendants}")))
+        .chain(targets.tids.iter().map(|tid| format!("thread {tid}")))
+        .chain(targets.comms.iter().cloned())
+        .chain(targets.cgroups.iter().map(|path| format!("cgroup {}", path.display())))
+        .collect();
+    let subject = if parts.is_empty() { "the whole machine".to_owned() } else { parts.join(", ") };
+    let cpus: Vec<_> = targets.cpus.iter().map(u32::to_string).collect();
+    if cpus.is_empty() { subject } else { format!("{subject} on CPU {}", cpus.join(",")) }
+}

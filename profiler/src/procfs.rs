@@ -1,0 +1,161 @@
+//! Reads one process's entries in `/proc`. Nothing here lists all processes.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use profiler_common::count::Name;
+use profiler_common::stack::ProgramId;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+/// An executable mapping.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub file: MappedFile,
+}
+
+/// A file as the kernel describes it. Anonymous memory has the inode 0.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MappedFile {
+    /// Major and minor.
+    pub device: (u32, u32),
+    pub inode: u64,
+    /// 0 if unknown.
+    pub generation: u64,
+    pub path: Box<Path>,
+}
+
+impl MappedFile {
+    pub fn is_vdso(&self) -> bool {
+        self.inode == 0 && self.path.as_os_str() == "[vdso]"
+    }
+}
+
+/// A thread id works here too.
+pub fn exists(id: u32) -> bool {
+    Pid::from_raw(id as i32).is_some_and(|id| test_kill_process(id) != Err(Errno::SRCH))
+}
+
+/// A folder in `/proc` that shows the process's memory. Once its first thread has exited, only
+/// the other threads' folders do.
+pub fn folder(pid: u32, tid: u32) -> Option<PathBuf> {
+    let of = |id: &dyn std::fmt::Display| {
+        let folder = PathBuf::from(format!("/proc/{id}"));
+        folder.join("root").read_link().is_ok().then_some(folder)
+    };
+    of(&pid).or_else(|| {
+        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
+        of(&tid).or_else(|| threads.flatten().find_map(|thread| of(&thread.file_name().display())))
+    })
+}
+
+/// The executable mappings in `folder`, if they are those of `program`.
+pub fn regions(folder: &Path, program: &ProgramId) -> Option<Vec<Region>> {
+    let maps = std::fs::read(folder.join("maps")).ok()?;
+    // Read second, so that an exec in between shows.
+    let stat = std::fs::read(folder.join("stat")).ok()?;
+    (landmarks(&stat)? == (program.end_code, program.start_stack)).then_some(())?;
+    // Paths here start at our root, but perf's records start at the process's.
+    let root = folder.join("root").read_link().ok()?;
+    let mut regions: Vec<_> = parse_maps(&maps).collect();
+    for Region { file, .. } in &mut regions {
+        if let Ok(inside) = file.path.strip_prefix(&root) {
+            file.path = Path::new("/").join(inside).into();
+        }
+    }
+    Some(regions)
+}
+
+/// The process's name.
+pub fn name(pid: u32) -> Option<Name> {
+    Some(Name::new(std::fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?))
+}
+
+/// Whether the process is there, but we may not look at it.
+pub fn is_forbidden(pid: u32) -> bool {
+    let error = std::fs::read_link(format!("/proc/{pid}/root")).err();
+    error.is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// The end of the code and the base of the stack.
+fn landmarks(stat: &[u8]) -> Option<(u64, u64)> {
+    let after_name = &stat[stat.iter().rposition(|&byte| byte == b')')? + 1..];
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace().skip(24);
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+}
+
+/// The executable lines of a `maps` file.
+pub fn parse_maps(text: &[u8]) -> impl Iterator<Item = Region> {
+    text.split(|&byte| byte == b'\n')
+        .filter_map(|line| parse_line(line, |access| access.contains('x')))
+}
+
+/// Our own read-only mapping around `address`.
+pub fn own_mapping(address: u64) -> Option<Region> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let read_only = |line| parse_line(line, |access| access.starts_with("r--"));
+    let mut regions = maps.split(|&byte| byte == b'\n').filter_map(read_only);
+    regions.find(|region| (region.start..region.end).contains(&address))
+}
+
+fn parse_line(line: &[u8], is_wanted: fn(&str) -> bool) -> Option<Region> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = field()?.split_once('-')?;
+    is_wanted(field()?).then_some(())?;
+    let offset = hex(field()?)?;
+    let (major, minor) = field()?.split_once(':')?;
+    let file = MappedFile {
+        device: (hex(major)? as u32, hex(minor)? as u32),
+        inode: field()?.parse().ok()?,
+        generation: 0,
+        path: Path::new(OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()))
+            .into(),
+    };
+    Some(Region { start: hex(start)?, end: hex(end)?, offset, file }).filter(|it| it.start < it.end)
+}
+
+/// The process's pid in its own namespace, and its user.
+pub fn identity(folder: &Path) -> Option<(u32, u32)> {
+    let status = std::fs::read(folder.join("status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let last_of = |key| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.split_whitespace().last()?.parse().ok())
+    };
+    Some((last_of("NStgid:")?, last_of("Uid:")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_executable_lines_and_spaces_in_paths() {
+        let maps = b"1000-2000 r--p 00000000 fe:01 12   /a\n\
+                     2000-3000 r-xp 00001000 fe:01 12   /a b (deleted)\n\
+                     7000-9000 rwxp 00000000 00:00 0 \nnonsense\n";
+        let regions: Vec<_> = parse_maps(maps).collect();
+        let summary: Vec<_> = regions
+            .iter()
+            .map(|r| (r.start, r.offset, r.file.inode, r.file.path.to_str().unwrap()))
+            .collect();
+        assert_eq!(summary, [(0x2000, 0x1000, 12, "/a b (deleted)"), (0x7000, 0, 0, "")]);
+    }
+
+    #[test]
+    fn a_name_cannot_forge_the_landmarks() {
+        let fields: Vec<_> = (3..40).map(|field| field.to_string()).collect();
+        assert_eq!(
+            landmarks(format!("1 (a) 1 2) {}", fields.join(" ")).as_bytes()),
+            Some((27, 28))
+        );
+    }
+}

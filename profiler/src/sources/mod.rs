@@ -1,0 +1,38 @@
+//! What triggers a walk. Each source has its programs in the module of the same name in
+//! `profiler-ebpf`.
+
+mod locks;
+mod scheduler;
+mod tick;
+
+use anyhow::Result;
+use profiler_common::count::Leaf;
+
+use crate::bpf::Plan;
+use crate::config::{Config, Mode};
+use crate::profile::Measure;
+
+/// Gives the name of the kernel variable that holds an address.
+pub type NameVariable<'a> = &'a mut dyn FnMut(u64) -> Option<String>;
+
+pub trait Source: Send {
+    /// Adds what to attach. The plan already has its filter.
+    fn add_to(&self, plan: &mut Plan) -> Result<()>;
+
+    /// What a count weighs.
+    fn measure(&self) -> Measure;
+
+    /// The frames that end the stack of a count with this leaf, outermost first.
+    fn leaf_frames(&self, _leaf: &Leaf, _name_variable: NameVariable<'_>) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub fn of(config: &Config) -> Box<dyn Source> {
+    match config.mode {
+        Mode::Cpu => Box::new(tick::Ticks::new(config)),
+        Mode::OffCpu => Box::new(scheduler::OffCpu),
+        Mode::Wall => Box::new(scheduler::Wall(tick::Ticks::new(config))),
+        Mode::Lock => Box::new(locks::Locks),
+    }
+}

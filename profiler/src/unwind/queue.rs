@@ -1,0 +1,139 @@
+//! The jobs that the collector leaves for the unwinder.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use profiler_common::stack::StackPage;
+
+use crate::batch::{RawStack, Reply};
+use crate::bpf::{Drained, UnfinishedWalk};
+
+/// If unwinding is this far behind, the collector waits, and the kernel counts what is lost.
+const MOST_DRAINS: usize = 256;
+
+pub enum Job {
+    /// A walk that missed the kernel's cache.
+    Miss { walk: UnfinishedWalk, is_copy_dropped: bool },
+    /// A thread that an iterator found off the CPU.
+    Sleeper(UnfinishedWalk),
+    /// It is taken out as it is done.
+    Drain(Mutex<Option<Drain>>),
+    /// Every sample from before this time has been walked.
+    Tidy { settled_ns: u64 },
+}
+
+/// One drain of the count maps, and what else the collector has read since the last.
+#[derive(Default)]
+pub struct Drain {
+    pub drained: Drained,
+    pub new_stacks: Vec<RawStack>,
+    pub throttles: u64,
+    pub reply: Option<Reply>,
+}
+
+pub struct Queue {
+    waiting: Mutex<Waiting>,
+    changed: Condvar,
+    most_pages: usize,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// It stays here until it is done, for the next thread if this one is left behind.
+    current: Option<Arc<Job>>,
+    in_order: VecDeque<Job>,
+    /// There can be tens of thousands, so they wait while there are misses to serve.
+    sleepers: VecDeque<Job>,
+    pages: usize,
+    drains: usize,
+    is_closed: bool,
+}
+
+impl Queue {
+    /// Stack copies beyond `most_copy_bytes` are dropped.
+    pub fn new(most_copy_bytes: usize) -> Self {
+        let most_pages = most_copy_bytes / size_of::<StackPage>();
+        Self { waiting: Mutex::default(), changed: Condvar::new(), most_pages }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Waiting)) {
+        change(&mut self.waiting.lock());
+        self.changed.notify_all();
+    }
+
+    pub fn add_miss(&self, mut walk: UnfinishedWalk) {
+        self.change(|waiting| {
+            let is_copy_dropped = waiting.pages + walk.pages.len() > self.most_pages;
+            if is_copy_dropped {
+                walk.pages = Vec::new();
+            }
+            waiting.pages += walk.pages.len();
+            waiting.in_order.push_back(Job::Miss { walk, is_copy_dropped });
+        });
+    }
+
+    pub fn add_sleepers(&self, walks: Vec<UnfinishedWalk>) {
+        self.change(|waiting| waiting.sleepers.extend(walks.into_iter().map(Job::Sleeper)));
+    }
+
+    /// Returns false if the unwinder has stopped.
+    pub fn add_drain(&self, drain: Drain, settled_ns: Option<u64>) -> bool {
+        let mut waiting = self.waiting.lock();
+        self.changed.wait_while(&mut waiting, |it| it.drains >= MOST_DRAINS && !it.is_closed);
+        if !waiting.is_closed {
+            waiting.drains += 1;
+            waiting.in_order.push_back(Job::Drain(Mutex::new(Some(drain))));
+            waiting.in_order.extend(settled_ns.map(|settled_ns| Job::Tidy { settled_ns }));
+            self.changed.notify_all();
+        }
+        !waiting.is_closed
+    }
+
+    pub fn wait_until_idle(&self) {
+        let is_busy = |it: &mut Waiting| {
+            !it.is_closed && (it.current.is_some() || it.in_order.len() + it.sleepers.len() > 0)
+        };
+        self.changed.wait_while(&mut self.waiting.lock(), is_busy);
+    }
+
+    /// No more jobs will come. Those that are here are still done.
+    pub fn close(&self) {
+        self.change(|waiting| waiting.is_closed = true);
+    }
+
+    /// Waits for a job, and gives the same one until [`Self::finish_current`].
+    pub fn current(&self) -> Option<Arc<Job>> {
+        let mut waiting = self.waiting.lock();
+        loop {
+            if waiting.current.is_none() {
+                waiting.current = waiting.next().map(Arc::new);
+            }
+            if waiting.current.is_some() || waiting.is_closed {
+                return waiting.current.clone();
+            }
+            self.changed.wait(&mut waiting);
+        }
+    }
+
+    /// Returns whether there was one.
+    pub fn finish_current(&self) -> bool {
+        let mut waiting = self.waiting.lock();
+        let job = waiting.current.take();
+        match job.as_deref() {
+            Some(Job::Miss { walk, .. }) => waiting.pages -= walk.pages.len(),
+            Some(Job::Drain(_)) => waiting.drains -= 1,
+            _ => {}
+        }
+        self.changed.notify_all();
+        job.is_some()
+    }
+}
+
+impl Waiting {
+    /// A drain needs the stacks of all the sleepers, so they go before it.
+    fn next(&mut self) -> Option<Job> {
+        let urgent = self.in_order.pop_front_if(|job| !matches!(job, Job::Drain(_)));
+        urgent.or_else(|| self.sleepers.pop_front()).or_else(|| self.in_order.pop_front())
+    }
+}

@@ -1,0 +1,132 @@
+//! Finishes one walk, and gives the kernel what it lacked.
+//!
+//! User space keeps no rules of its own: it fills the kernel's cache and reads the answer back.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profiler_common::arch::{Kind, Rule};
+use profiler_common::cache::{CHUNK_BYTES, Mapped, row};
+use profiler_common::frame::Frame;
+use profiler_common::reason::Reason;
+use profiler_common::stack::Miss;
+use profiler_common::walk::{Code, Located, Memory, Progress};
+
+use super::cache::{KernelCache, UNKNOWN_SIZE};
+use super::rules::{Elf, Landmarks, RuleMaker};
+use crate::binaries::worker::reading;
+use crate::binaries::{CodeFile, CodeId, Contents, LiveMemory};
+use crate::processes::View;
+
+/// A program that is starting maps new code while its files are being opened.
+const MOST_TRIES_TO_PUBLISH: usize = 4;
+
+pub struct Walker {
+    cache: Arc<KernelCache>,
+    frame_pointers_only: bool,
+    maker: RuleMaker,
+    landmarks: HashMap<CodeId, Landmarks>,
+    /// The files that have pages in our resident set.
+    read: HashMap<CodeId, Arc<CodeFile>>,
+}
+
+impl Walker {
+    pub fn new(cache: Arc<KernelCache>, frame_pointers_only: bool) -> Self {
+        let (maker, landmarks, read) = Default::default();
+        Self { cache, frame_pointers_only, maker, landmarks, read }
+    }
+
+    /// Walks on until `miss.stack` is whole or marked. `unreadable` is the reason to give if the
+    /// walk needs a word that `stack` lacks.
+    pub fn finish(
+        &mut self,
+        miss: &mut Miss,
+        stack: impl Memory,
+        unreadable: Reason,
+        view: &View<'_>,
+    ) {
+        let mut walked = Walked { walker: self, view, stack, code: LiveMemory::new(&miss.program) };
+        while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
+        if miss.stack.truncation() == Some(Reason::UnreadableStack) {
+            miss.stack.truncate(unreadable);
+        }
+    }
+
+    /// Gives the kernel a sampled program's mappings, unless it has what this miss needs.
+    pub fn publish_mappings(&mut self, miss: &Miss, view: &mut View<'_>) {
+        let (program, pc) = (&miss.program, miss.cursor.pc);
+        let size = if view.is_complete { program.code_pages } else { UNKNOWN_SIZE };
+        let is_current = match self.cache.frame(program.key, pc) {
+            None => false,
+            Some(Mapped::At(_)) => true,
+            Some(Mapped::Outside(known)) => known == size && view.frame(pc).is_none(),
+        };
+        for _ in 0..MOST_TRIES_TO_PUBLISH {
+            if is_current || !view.refresh() {
+                return;
+            }
+            let spans = view.spans();
+            if view.if_unchanged(|| self.cache.write_mappings(program.key, size, spans)) {
+                return;
+            }
+        }
+    }
+
+    /// Rules are made once, so what they were made from need not stay in memory.
+    pub fn release_pages(&mut self) {
+        self.read.drain().for_each(|(_, file)| file.bytes().release_pages());
+    }
+
+    pub fn forget(&mut self, code: CodeId) {
+        self.landmarks.remove(&code);
+    }
+
+    fn rule(&mut self, frame: Frame, contents: &Contents) -> u64 {
+        if let Some(rule) = self.cache.rule(frame) {
+            return rule;
+        }
+        let rows = match contents {
+            Contents::File(file) => reading(file.place(), || self.make_rows(frame, file)),
+            _ => None,
+        };
+        let out_of_reach = || vec![row(0, Rule::frame_pointer(Reason::FileOutOfReach).pack())];
+        self.cache.write_rules(frame, &rows.unwrap_or_else(out_of_reach));
+        self.cache.rule(frame).unwrap_or(Rule::of_kind(Kind::Unsupported).pack())
+    }
+
+    fn make_rows(&mut self, frame: Frame, file: &Arc<CodeFile>) -> Vec<u64> {
+        self.read.insert(frame.code(), file.clone());
+        let elf = Elf { bytes: file.bytes(), layout: file.layout(), frames: file.frames() };
+        let landmarks =
+            self.landmarks.entry(frame.code()).or_insert_with(|| Landmarks::find(elf.bytes));
+        self.maker.rows(elf, landmarks, (frame.offset() / CHUNK_BYTES * CHUNK_BYTES).into())
+    }
+}
+
+/// A process as it was at the time of a sample.
+struct Walked<'a, M> {
+    walker: &'a mut Walker,
+    view: &'a View<'a>,
+    stack: M,
+    code: LiveMemory,
+}
+
+impl<M: Memory> Memory for Walked<'_, M> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        self.stack.word(address)
+    }
+}
+
+impl<M> Code for Walked<'_, M> {
+    fn locate(&mut self, address: u64) -> Located {
+        let Some((frame, code)) = self.view.frame(address) else { return Located::NotCode };
+        let rule = if self.walker.frame_pointers_only {
+            Rule::frame_pointer(Reason::NoFramePointer).pack()
+        } else if code.id.is_anonymous() {
+            Rule::for_anonymous_code(self.code.word(address.wrapping_add(1)).unwrap_or(0)).pack()
+        } else {
+            self.walker.rule(frame, &code.contents)
+        };
+        Located::Code(frame, rule)
+    }
+}

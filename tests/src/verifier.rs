@@ -1,0 +1,64 @@
+//! Holds each eBPF program to a budget of verified instructions.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use crate::{Live, succeed};
+
+/// A quarter of the kernel's limit. The count differs severalfold between kernels, so a program
+/// that is near the limit on one that we test would be refused by one that we do not.
+const BUDGET: u64 = 250_000;
+
+/// Flags that between them load every program, with as much of its code live as can be.
+const WIDEST_FLAGS: [&[&str]; 3] = [
+    &["--mode=cpu", "--comm=none", "--exclude-comm=other", "--children", "--pid"],
+    &["--mode=wall", "--comm=none", "--exclude-comm=other", "--pid"],
+    &["--mode=lock", "--comm=none", "--exclude-comm=other", "--pid"],
+];
+
+/// The instructions that the kernel verified for each program that a process holds, by its name.
+pub fn verified_instructions(pid: &str) -> BTreeMap<String, u64> {
+    let mut programs = BTreeMap::new();
+    for entry in fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap() {
+        let info = fs::read_to_string(entry.unwrap().path()).unwrap_or_default();
+        let field = |key| info.lines().find_map(|line| Some(line.strip_prefix(key)?.trim()));
+        if let Some((id, count)) = field("prog_id:").zip(field("verified_insns:")) {
+            let shown = succeed(Command::new("bpftool").args(["-j", "prog", "show", "id", id]));
+            let shown: serde_json::Value = serde_json::from_slice(&shown.stdout).unwrap();
+            programs.insert(shown["name"].as_str().unwrap().to_owned(), count.parse().unwrap());
+        }
+    }
+    programs
+}
+
+/// Records `target` in each mode until `is_complete` says that all its programs are loaded.
+/// Returns the names of the programs.
+pub fn assert_within_verifier_budget(
+    target: &str,
+    is_complete: fn(&[&str]) -> bool,
+) -> Vec<String> {
+    let mut most = BTreeMap::<String, u64>::new();
+    for flags in WIDEST_FLAGS {
+        let live = Live::start(&[flags, &[target]].concat());
+        let programs = std::iter::repeat_with(|| verified_instructions(&live.pid()))
+            .take(1000)
+            .find(|programs| is_complete(&Vec::from_iter(programs.keys().map(String::as_str))));
+        for (name, count) in programs.expect("a program was never loaded") {
+            let most = most.entry(name).or_default();
+            *most = count.max(*most);
+        }
+        live.finish();
+    }
+    println!("verified instructions: {most:?}");
+    assert!(most.values().all(|count| (1..=BUDGET).contains(count)), "{most:?}");
+    most.into_keys().collect()
+}
+
+/// As [`assert_within_verifier_budget`], for the programs that native code needs.
+pub fn assert_native_programs_within_budget() {
+    let names = assert_within_verifier_budget(&std::process::id().to_string(), |_| true);
+    for walker in ["on_tick", "on_switch", "on_lock_wait", "find_sleepers"] {
+        assert!(names.iter().any(|name| name == walker), "{walker} is not among {names:?}");
+    }
+}
