@@ -9,7 +9,9 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use quick_xml::Reader;
 use quick_xml::escape::partial_escape as escape;
+use quick_xml::events::Event;
 
 use super::colours::Colour;
 use super::layout::{Layout, Node};
@@ -57,7 +59,7 @@ impl Page {
             self.subtitle += &format!("; frames up to {:.2}% wide are left out", percent(width));
         }
         let top = layout.nodes.iter().map(|node| node.depth).max().unwrap_or(0) + SPARE_ROWS;
-        out.write_all(self.opening(top, total)?.as_bytes())?;
+        out.write_all(&self.opening(top, total)?)?;
 
         for node in &layout.nodes {
             let Paint { name, details, colour, outline } = paint(node);
@@ -84,7 +86,7 @@ impl Page {
     }
 
     /// inferno's page, up to and including the tag that holds the boxes.
-    fn opening(&self, depth: usize, total: u64) -> io::Result<String> {
+    fn opening(&self, depth: usize, total: u64) -> io::Result<Vec<u8>> {
         let mut options = Options::default();
         options.title.clone_from(&self.title);
         options.subtitle = Some(self.subtitle.clone());
@@ -95,10 +97,7 @@ impl Page {
         let stand_in = format!("{} {total}", vec!["x"; depth].join(";"));
         let mut page = Vec::new();
         flamegraph::from_lines(&mut options, [stand_in.as_str()], &mut page)?;
-        let mut page = String::from_utf8(page).map_err(io::Error::other)?;
-        let end = (page.find(r#"<svg id="frames""#))
-            .and_then(|start| Some(start + page[start..].find('>')? + 1))
-            .ok_or_else(|| io::Error::other("inferno's page has no place for frames"))?;
+        let end = end_of_frames_tag(&page).map_err(io::Error::other)?;
         page.truncate(end);
         Ok(page)
     }
@@ -124,6 +123,22 @@ impl Page {
             writeln!(out, r#"<text x="50%" y="{y}" font-size="{size}">{}</text>"#, escape(text))?;
         }
         writeln!(out, "</svg>")
+    }
+}
+
+/// The offset just past the opening tag of the element that inferno's script knows as `frames`.
+fn end_of_frames_tag(page: &[u8]) -> anyhow::Result<usize> {
+    let mut reader = Reader::from_reader(page);
+    loop {
+        match reader.read_event()? {
+            Event::Start(tag)
+                if tag.try_get_attribute("id")?.is_some_and(|id| *id.value == *b"frames") =>
+            {
+                return Ok(reader.buffer_position() as usize);
+            }
+            Event::Eof => anyhow::bail!("inferno's page has no place for frames"),
+            _ => {}
+        }
     }
 }
 
