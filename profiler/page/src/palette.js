@@ -22,6 +22,7 @@ const TONES = {
   offCpuKernel: { hue: 246, saturation: 62, label: "off CPU, kernel" },
   offCpuScript: { hue: 222, saturation: 34, label: "off CPU, script" },
   wait: { hue: 188, saturation: 70, label: "wait state" },
+  gilWait: { hue: 58, saturation: 100, label: "GIL wait" },
   narrow: { hue: 220, saturation: 14, opacity: 0.35, label: "too narrow to draw" },
   match: { hue: 300, saturation: 85, label: "match" },
 };
@@ -44,7 +45,7 @@ export function themeColour(name) {
  * @returns {Tone}
  */
 export function toneOf(kind, isOffCpu) {
-  if (!isOffCpu || kind === "root" || kind === "marker" || kind === "wait") return kind;
+  if (!isOffCpu || ["root", "marker", "wait", "gilWait"].includes(kind)) return kind;
   if (kind === "script") return "offCpuScript";
   return kind === "kernel" ? "offCpuKernel" : "offCpu";
 }

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {"script" | "user" | "inlined" | "kernel" | "jit" | "unnamed"} CodeKind
- * @typedef {CodeKind | "root" | "marker" | "wait"} Kind
+ * @typedef {CodeKind | "root" | "marker" | "wait" | "gilWait"} Kind
  * @typedef {{name: string, kind: Kind, function: number | null}} Frame
  * @typedef {{name: string, pid: number}} Process
  * @typedef {{start: number, end: number}} Span In seconds from the start of the recording.

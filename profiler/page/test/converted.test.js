@@ -71,6 +71,18 @@ test("script frames have their own colour and their file, and hide the interpret
   assert.equal(row?.[4], "shop/<b>.py");
 });
 
+test("a wait for the GIL stands out, and takes no self time", async () => {
+  const stack = "app;pay (a/b.py)_[j];[waiting for the GIL];[sleeping]";
+  viewer = await Viewer.open(browser, convert(`${stack} 10\n`));
+  assert.equal(await viewer.nameAt(0.5, 3), "[waiting for the GIL]");
+  assert.match(await viewer.text("#legend"), /GIL wait/);
+  assert.doesNotMatch(await viewer.text("#legend"), /incomplete/);
+  const marker = await viewer.colourAt(0.9, 3);
+  assert.ok(marker.red > marker.blue && marker.green > marker.blue);
+  await viewer.page.click("#views >> text=Functions");
+  assert.equal((await viewer.rows()).find((cells) => cells[3] === "pay")?.[0], "100.0%");
+});
+
 test("bottom-up starts from the running functions", async () => {
   viewer = await Viewer.open(browser, SHOP);
   await viewer.page.click("text=Bottom-up");

@@ -1,6 +1,6 @@
 //! What folded text says through the spelling of its frames: their kinds, and the profile's unit.
 
-use crate::profile::{FrameKind, Function, Measure, NATIVE_CODE, Profile};
+use crate::profile::{FrameKind, Function, GIL_WAIT, Measure, NATIVE_CODE, Profile};
 
 const SCHEDULER_WAITS: [&str; 4] = ["[sleeping]", "[disk wait]", "[waiting for cpu]", "[behind "];
 const LOCK_WAITS: [&str; 8] = [
@@ -13,9 +13,7 @@ const LOCK_WAITS: [&str; 8] = [
     "[semaphore",
     "[percpu-rwsem",
 ];
-/// This state follows a wait of either of those kinds.
-const GIL_WAIT: &str = "[waiting for the GIL]";
-const MARKERS: [&str; 5] = ["[truncated: ", "[lost: ", "[user]", "[kernel]", NATIVE_CODE];
+const MARKERS: [&str; 6] = ["[truncated: ", "[lost: ", "[user]", "[kernel]", NATIVE_CODE, GIL_WAIT];
 const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "rb", "php", "pl", "pm"];
 
 /// The function and the line number that a frame's label stands for.
@@ -72,7 +70,7 @@ fn name_and_kind(label: &str) -> (&str, FrameKind) {
     }
     let address = label.rsplit_once("+0x").map(|(_, hex)| u64::from_str_radix(hex, 16));
     let is_wait = starts_with_any(label, &SCHEDULER_WAITS) || starts_with_any(label, &LOCK_WAITS);
-    let kind = if is_wait || label == GIL_WAIT {
+    let kind = if is_wait {
         FrameKind::Wait
     } else if starts_with_any(label, &MARKERS) {
         FrameKind::Marker
@@ -88,12 +86,12 @@ fn name_and_kind(label: &str) -> (&str, FrameKind) {
 pub fn measure(profile: &Profile) -> Measure {
     let (mut running, mut scheduler, mut locks) = (false, false, false);
     for stack in &profile.stacks {
-        let mut functions = stack.iter().map(|&id| &profile[profile[id].lines[0].function]);
-        let Some(leaf) = functions.rfind(|function| function.name != GIL_WAIT) else { continue };
+        let Some(&leaf) = stack.last() else { continue };
+        let leaf = &profile[profile[leaf].lines[0].function];
         match leaf.kind {
             FrameKind::Wait if starts_with_any(&leaf.name, &LOCK_WAITS) => locks = true,
             FrameKind::Wait => scheduler = true,
-            FrameKind::Marker if leaf.name != NATIVE_CODE => {}
+            FrameKind::Marker if ![NATIVE_CODE, GIL_WAIT].contains(&leaf.name.as_str()) => {}
             _ => running = true,
         }
     }

@@ -169,6 +169,34 @@ fn no_format_passes_on_a_control_character() {
 }
 
 #[test]
+fn a_script_function_stays_one_frame_whatever_it_is_called() {
+    let mut builder = ProfileBuilder::default();
+    let (name, source_file) = ("a;b 7\n<i>\x1b".to_owned(), "/x/y;\r/<&>.py".to_owned());
+    let function = builder.function(Function { name, kind: FrameKind::Script, source_file });
+    let lines = vec![Line { function, number: 9 }];
+    let location = builder.location(Location { lines, ..Location::default() });
+    let (stack, thread) = (builder.stack(&[location]), builder.thread(Thread::default()));
+    let (slice, tally) =
+        (builder.slice(Slice::default()), Tally { count: 3, weight: 3, longest_ns: 0 });
+    builder.add(Sample { stack, thread, slice, tally });
+    let recorded = builder.finish(Meta::default(), Accounting::default());
+
+    for profile in [&recorded, &reread(&pprof::encode(&recorded))] {
+        let folded = written(profile, Format::Folded);
+        assert_eq!(folded, "a:b 7�<i>� (y:�/<&>.py:9)_[j] 3\n");
+        assert!(reread(folded.as_bytes()).has_script_frames());
+        for (format, text) in [
+            (Format::Svg, "<title>a;b 7�&lt;i&gt;� (y;�/&lt;&amp;&gt;.py:9) (3 samples"),
+            (Format::Text, "  a;b 7�<i>�  y;�/<&>.py\n"),
+            (Format::Speedscope, r#"{"name":"a;b 7�<i>� (y;�/<&>.py:9)_[j]"}"#),
+        ] {
+            assert!(written(profile, format).contains(text), "{format:?}");
+        }
+        assert!(!written(profile, Format::Html).contains("<i>"));
+    }
+}
+
+#[test]
 fn self_shares_add_up_and_no_total_passes_the_whole() {
     for seed in SEEDS {
         let profile = random_profile(seed, PRINTABLE);

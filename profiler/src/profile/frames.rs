@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::names::{shown_name, with_id};
-use super::{FrameKind, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
+use super::{FrameKind, GIL_WAIT, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
 
 /// An index into [`ShownFrames::all`]. Ids are in the order of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +30,10 @@ impl ShownFrame {
     fn of_line(profile: &Profile, line: &Line) -> Self {
         let function = &profile[line.function];
         Self { name: function.shown_name(line.number), kind: Some(function.kind) }
+    }
+
+    pub fn is_gil_wait(&self) -> bool {
+        self.kind == Some(FrameKind::Marker) && self.name == GIL_WAIT
     }
 
     /// The name with its `_[k]`-style suffix, such that every reader of folded text sees one frame.

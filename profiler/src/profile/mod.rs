@@ -187,6 +187,16 @@ pub struct Function {
     pub source_file: String,
 }
 
+impl Function {
+    pub fn is_gil_wait(&self) -> bool {
+        self.kind == FrameKind::Marker && self.name == GIL_WAIT
+    }
+}
+
+/// The marker that ends the user stack of a thread that wants Python's global interpreter lock.
+/// It is no [`FrameKind::Wait`], since such a thread can also be on a CPU.
+pub const GIL_WAIT: &str = "[waiting for the GIL]";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FrameKind {
     User,
@@ -198,7 +208,8 @@ pub enum FrameKind {
     Script,
     /// Code with no symbol, named as in `libfoo.so+0x1a2b`.
     Unnamed,
-    /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`, `[native code]`.
+    /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`, `[native code]`
+    /// or [`GIL_WAIT`].
     Marker,
     /// Not code: the state that ends a wait's stack, such as `[sleeping]` or `[behind COMM]`.
     Wait,

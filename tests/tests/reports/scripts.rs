@@ -128,16 +128,24 @@ fn every_label_keeps_its_text_and_only_files_make_a_script_frame() {
 }
 
 #[test]
-fn a_wait_for_the_gil_is_a_state_of_the_wait_under_it() {
-    for (state, title) in [("[sleeping]", "# Off-CPU time"), ("[futex]", "# Lock wait time")] {
-        let waits = format!("{state};[waiting for the GIL] 2000\n");
+fn a_wait_for_the_gil_has_a_row_and_a_colour_in_every_mode() {
+    for (state, title) in
+        [(";[sleeping]", "# Off-CPU time"), (";[futex]", "# Lock wait time"), ("", "# Samples")]
+    {
+        let waits = format!("[waiting for the GIL]{state} 2000\n");
         let folder =
             Folder::with_folded(format!("app;pay (a/b.py)_[j];PyEval_RestoreThread;{waits}"));
-        let table = folder.run("report in.folded");
-        assert!(table.starts_with(title), "{table}");
-        assert_eq!(row(&table, "pay")[0], "100.00%");
-        let script = folder.run("report in.folded --frames script --format folded");
-        assert_eq!(script, format!("app;pay (a/b.py)_[j];{waits}"));
+        folder.run("report in.folded -o in.pb.gz");
+        for file in ["in.folded", "in.pb.gz"] {
+            let table = folder.run(&format!("report {file}"));
+            assert!(table.starts_with(title), "{table}");
+            assert_eq!(row(&table, "pay")[0], "100.00%");
+            assert_eq!(row(&table, "GIL]")[..2], ["0.00%", "100.00%"]);
+            let script = folder.run(&format!("report {file} --frames script --format folded"));
+            assert_eq!(script, format!("app;pay (a/b.py)_[j];{waits}"));
+            let svg = folder.run(&format!("report {file} --format svg"));
+            assert!(svg.contains(">GIL wait</text>") && !svg.contains(">incomplete</text>"));
+        }
     }
 }
 

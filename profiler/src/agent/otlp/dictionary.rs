@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 
 use super::schema::{self, AnyValue};
 use crate::profile::{Binary, FrameKind, Line, LocationId, Profile, StackId, Thread};
+use crate::text::printable;
 
 /// Builds a table as the schema asks: the zero value first, nothing twice, and nothing unused.
 struct Interner<T>(IndexSet<T, RandomState>);
@@ -111,10 +112,11 @@ impl Dictionary {
         index
     }
 
+    /// Names are made printable as in pprof, so that every back end gets the same ones.
     fn line(&mut self, window: &Profile, line: &Line) -> schema::Line {
         let function = schema::Function {
-            name_strindex: self.string(&window[line.function].name),
-            filename_strindex: self.string(&window[line.function].source_file),
+            name_strindex: self.string(&printable(&window[line.function].name)),
+            filename_strindex: self.string(&printable(&window[line.function].source_file)),
         };
         schema::Line { function_index: self.functions.index(function), line: line.number.into() }
     }
@@ -162,9 +164,9 @@ mod tests {
     }
 
     #[test]
-    fn a_script_frame_has_its_file_line_and_runtime() {
+    fn a_script_frame_has_its_printable_name_and_file_its_line_and_its_runtime() {
         let mut builder = ProfileBuilder::default();
-        let (name, source_file) = ("Till.tally".to_owned(), "/srv/shop/till.py".to_owned());
+        let (name, source_file) = ("Till.tally\x1b".to_owned(), "/srv/\n/till.py".to_owned());
         let function = builder.function(Function { name, kind: FrameKind::Script, source_file });
         let binary = builder.binary(Binary { path: "[cpython]".into(), build_id: String::new() });
         let lines = vec![Line { function, number: 9 }];
@@ -183,7 +185,7 @@ mod tests {
                 text(function.filename_strindex),
                 location.lines[0].line
             ),
-            ("Till.tally", "/srv/shop/till.py", 9)
+            ("Till.tally\u{fffd}", "/srv/\u{fffd}/till.py", 9)
         );
         let attribute = &tables.attribute_table[location.attribute_indices[0] as usize];
         assert_eq!(text(attribute.key_strindex), "profile.frame.type");

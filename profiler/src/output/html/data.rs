@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::profile::{
-    Accounting, FrameKind, Measure, Profile, Row, RowKey, ShownFrameId, ShownFrames, Slice, Tally,
-    rows_by_location,
+    Accounting, FrameKind, Measure, Profile, Row, RowKey, ShownFrame, ShownFrameId, ShownFrames,
+    Slice, Tally, rows_by_location,
 };
 use crate::text::printable;
 
@@ -105,7 +105,7 @@ impl Data {
 
         let frame = |&(id, function): &FrameKey| PageFrame {
             name: frames[id].name.clone(),
-            kind: frames[id].kind.map_or("root", kind_name),
+            kind: kind_name(&frames[id]),
             function,
         };
         let function =
@@ -136,7 +136,8 @@ fn bounds(slice: Slice) -> [std::time::Duration; 2] {
     [slice.start, slice.end]
 }
 
-fn kind_name(kind: FrameKind) -> &'static str {
+fn kind_name(frame: &ShownFrame) -> &'static str {
+    let Some(kind) = frame.kind else { return "root" };
     match kind {
         FrameKind::User => "user",
         FrameKind::Inlined => "inlined",
@@ -144,6 +145,7 @@ fn kind_name(kind: FrameKind) -> &'static str {
         FrameKind::Jit => "jit",
         FrameKind::Script => "script",
         FrameKind::Unnamed => "unnamed",
+        FrameKind::Marker if frame.is_gil_wait() => "gilWait",
         FrameKind::Marker => "marker",
         FrameKind::Wait => "wait",
     }

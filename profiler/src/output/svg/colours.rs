@@ -1,6 +1,6 @@
 //! The hue says what a frame is. The shade comes from its name, so it is the same in every graph.
 
-use crate::profile::FrameKind;
+use crate::profile::{FrameKind, ShownFrame};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Colour(pub [u8; 3]);
@@ -49,13 +49,16 @@ pub enum Hue {
     WaitingJit,
     WaitingKernel,
     Wait,
+    GilWait,
     Marker,
 }
 
 impl Hue {
-    pub fn of(kind: Option<FrameKind>, activity: Activity) -> Self {
-        let Some(kind) = kind else { return Self::Root };
+    /// `frame` is `None` for the box under all others.
+    pub fn of(frame: Option<&ShownFrame>, activity: Activity) -> Self {
+        let Some(kind) = frame.and_then(|frame| frame.kind) else { return Self::Root };
         match (kind, activity) {
+            _ if frame.is_some_and(ShownFrame::is_gil_wait) => Self::GilWait,
             (FrameKind::Marker, _) => Self::Marker,
             (FrameKind::Wait, _) => Self::Wait,
             (_, Activity::Both) => Self::Both,
@@ -90,6 +93,7 @@ impl Hue {
             Self::WaitingJit => ("off CPU, JIT", [96, 196, 200], [128, 214, 218]),
             Self::WaitingKernel => ("off CPU, kernel", [142, 136, 232], [168, 162, 244]),
             Self::Wait => ("wait state", [56, 190, 236], [96, 214, 250]),
+            Self::GilWait => ("GIL wait", [250, 236, 70], [250, 236, 70]),
             Self::Marker => ("incomplete", [140, 140, 140], [156, 156, 156]),
         }
     }

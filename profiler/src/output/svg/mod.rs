@@ -18,8 +18,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let stacks = frames.merged(|sample| sample.tally);
     let layout = layout::place(&frames, &stacks, |tally| tally.weight);
     let hue = |node: &Node<'_, Tally>| {
-        let kind = node.frame.and_then(|frame| frames[frame].kind);
-        Hue::of(kind, activity(&profile.meta.measure, &frames, node))
+        let frame = node.frame.map(|frame| &frames[frame]);
+        Hue::of(frame, activity(&profile.meta.measure, &frames, node))
     };
     let hues: BTreeSet<_> = layout.nodes.iter().map(hue).collect();
     let legend = hues.into_iter().filter(|&hue| hue != Hue::Root).map(Hue::legend).collect();

@@ -3,7 +3,7 @@
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Span;
 
-use crate::profile::{FrameKind, ShownFrame};
+use crate::profile::{FrameKind, GIL_WAIT, ShownFrame};
 
 pub const ACCENT: Color = Color::Cyan;
 const BAR: Color = Color::Indexed(209);
@@ -18,6 +18,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
         FrameKind::Jit => name.green(),
         FrameKind::Script => name.magenta(),
         FrameKind::Unnamed => name.italic(),
+        FrameKind::Marker if name == GIL_WAIT => name.cyan().bold(),
         FrameKind::Marker => name.red(),
         FrameKind::Wait => name.cyan(),
     }
@@ -27,6 +28,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
 pub fn block(frame: Option<&ShownFrame>, off_cpu: f64) -> Style {
     let shades: &[u8] = match frame.and_then(|frame| frame.kind) {
         None => &[247],
+        _ if frame.is_some_and(ShownFrame::is_gil_wait) => &[227],
         Some(FrameKind::Marker) => &[244],
         Some(FrameKind::Wait) => &[81],
         Some(FrameKind::Kernel) if off_cpu >= 90.0 => &[141, 147],

@@ -1,0 +1,119 @@
+//! The closing summary: how good the profile is, what it shows, and what would make it better.
+
+mod waits;
+
+use indicatif::HumanCount;
+use profiler_common::reason::Reason;
+
+use super::stats::Stats;
+use crate::profile::{Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally};
+use crate::symbols;
+
+const ROWS: usize = 5;
+const NAME_WIDTH: usize = 100;
+/// A cause, such as a reason for truncation, is mentioned from this share on.
+const NOTABLE_PERCENT: f64 = 1.0;
+
+pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
+    let accounting = stats.accounting;
+    if profile.samples.is_empty() {
+        return log::warn!("no samples: {}", why_empty(&profile.meta.measure));
+    }
+    if log::log_enabled!(log::Level::Info) {
+        let [whole, truncated, lost, unnamed] =
+            [accounting.whole, accounting.truncated, accounting.lost, stats.unnamed]
+                .map(|part| accounting.share(part));
+        log::info!(
+            "{}: {whole} whole, {truncated} truncated, {lost} lost, {unnamed} unnamed",
+            profile.subtitle()
+        );
+        match profile.meta.measure {
+            Measure::OffCpuTime | Measure::LockTime => {}
+            Measure::WallTime => print_hottest(&on_cpu(profile), profile.total()),
+            _ => print_hottest(profile, profile.total()),
+        }
+        if profile.meta.measure.is_wait() {
+            waits::print(profile);
+        }
+        waits::for_the_gil(profile).iter().for_each(|line| log::info!("{line}"));
+        symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
+    }
+    print_warnings(accounting, buffer_bytes);
+}
+
+fn why_empty(measure: &Measure) -> &'static str {
+    match measure {
+        Measure::CpuTime => {
+            "no target ran on a CPU for as long as one tick; check the targets, record for longer, or try --mode off-cpu for one that waits"
+        }
+        Measure::Event(_) => {
+            "the targets did not cause enough of this event; check the targets, or lower --period"
+        }
+        _ => "no target waited in a way that this mode counts; check the targets and --min-wait",
+    }
+}
+
+fn shortened(name: &str) -> String {
+    match name.char_indices().nth(NAME_WIDTH) {
+        Some((cut, _)) => format!("{}…", &name[..cut]),
+        None => name.to_owned(),
+    }
+}
+
+fn on_cpu(profile: &Profile) -> Profile {
+    let is_wait = |stack| profile.functions_of(stack).any(|it| it.kind == FrameKind::Wait);
+    let mut running = profile.clone();
+    running.samples.retain(|sample| !is_wait(sample.stack));
+    running
+}
+
+fn print_hottest(profile: &Profile, whole: Tally) {
+    let table = FlatProfile::new(profile, RowKey::Function);
+    log::info!("    self   total  function");
+    for row in table.rows.iter().take(ROWS).filter(|row| row.own.weight > 0) {
+        let [own, total] = [row.own, row.total].map(|tally| tally.percent_of(whole));
+        let (name, suffix) = (shortened(&row.full_name()), row.kind.suffix());
+        log::info!("  {own:5.1}%  {total:5.1}%  {name}{suffix}");
+    }
+}
+
+fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
+    let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
+    for reason in (1..).map_while(Reason::from_code) {
+        let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);
+        let fix = match reason {
+            Reason::CountsFull
+            | Reason::StackRingFull
+            | Reason::WaitsFull
+            | Reason::CopyRingFull => &larger,
+            Reason::TooDeep => "the innermost frames are kept",
+            Reason::NoRules => {
+                "that code has neither .eh_frame nor frame pointers; rebuild it with either"
+            }
+            Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
+            Reason::SwitchRate => "--min-wait makes every wait get a stack",
+            Reason::Nested => "they came while the profiler was already busy on that CPU",
+            _ => "see docs/unwinding.md",
+        };
+        let (share, name) = (accounting.share(count), reason.name());
+        if reason.is_lost() && count > 0 {
+            log::warn!("{} samples ({share}) were lost: {name}; {fix}", HumanCount(count));
+        } else if accounting.percent(count) >= NOTABLE_PERCENT {
+            log::warn!("{share} of the samples are truncated: {name}; {fix}");
+        }
+    }
+    let missed = HumanCount(accounting.missed);
+    if accounting.throttled > 0 {
+        // One stall of a virtual machine can cause a throttle that costs a tick.
+        let is_notable = accounting.percent(accounting.missed) >= NOTABLE_PERCENT;
+        log::log!(
+            if is_notable { log::Level::Warn } else { log::Level::Info },
+            "the kernel throttled sampling {} times, and about {missed} ticks were missed; lower the rate, or raise kernel.perf_event_max_sample_rate",
+            HumanCount(accounting.throttled)
+        );
+    } else if accounting.percent(accounting.missed) >= NOTABLE_PERCENT {
+        log::info!(
+            "About {missed} more ticks were missed: the kernel or the hypervisor skipped them"
+        );
+    }
+}
