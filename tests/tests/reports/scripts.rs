@@ -1,5 +1,7 @@
 //! Script frames in saved profiles, and `--frames`.
 
+use profiler_tests::Workload;
+
 use crate::support::{Folder, boxes, row, rows};
 
 /// Python calls C, which calls Python. The last stack has no script frame.
@@ -195,4 +197,19 @@ fn go_reads_a_script_frames_file_and_line_and_keeps_our_marks() {
     folder.shell("go tool pprof -proto -symbolize=none in.pb.gz >rewritten.pb.gz");
     let mixed = folder.run("report rewritten.pb.gz --format folded --frames mixed");
     assert_eq!(sorted(&mixed), sorted(MIXED));
+}
+
+#[test]
+fn every_command_that_records_takes_the_choice_of_frames() {
+    let (folder, known) = (Folder::new(), Workload::known());
+    let target = known.start(&["split", "600000"]);
+    let flags = format!("--pid {} -F 499 -d 0.5 --frames script", target.pid());
+    let table = folder.run(&format!("top {flags}"));
+    folder.run(&format!("record {flags} -o saved.pb.gz --stats stats.json"));
+    folder.run(&format!("agent {flags} --dir windows"));
+    for table in [table, folder.run("report saved.pb.gz"), folder.run("report windows")] {
+        assert!(table.contains("[native code]") && !table.contains("burn"), "{table}");
+    }
+    let stats: serde_json::Value = serde_json::from_str(&folder.read("stats.json")).unwrap();
+    assert_eq!(stats["runtimes"], serde_json::json!([]));
 }
