@@ -1,5 +1,7 @@
 //! Script frames in saved profiles, and `--frames`.
 
+use profiler_tests::Workload;
+
 use crate::support::{Folder, boxes, row, rows};
 
 /// Python calls C, which calls Python. The last stack has no script frame.
@@ -128,16 +130,24 @@ fn every_label_keeps_its_text_and_only_files_make_a_script_frame() {
 }
 
 #[test]
-fn a_wait_for_the_gil_is_a_state_of_the_wait_under_it() {
-    for (state, title) in [("[sleeping]", "# Off-CPU time"), ("[futex]", "# Lock wait time")] {
-        let waits = format!("{state};[waiting for the GIL] 2000\n");
+fn a_wait_for_the_gil_has_a_row_and_a_colour_in_every_mode() {
+    for (state, title) in
+        [(";[sleeping]", "# Off-CPU time"), (";[futex]", "# Lock wait time"), ("", "# Samples")]
+    {
+        let waits = format!("[waiting for the GIL]{state} 2000\n");
         let folder =
             Folder::with_folded(format!("app;pay (a/b.py)_[j];PyEval_RestoreThread;{waits}"));
-        let table = folder.run("report in.folded");
-        assert!(table.starts_with(title), "{table}");
-        assert_eq!(row(&table, "pay")[0], "100.00%");
-        let script = folder.run("report in.folded --frames script --format folded");
-        assert_eq!(script, format!("app;pay (a/b.py)_[j];{waits}"));
+        folder.run("report in.folded -o in.pb.gz");
+        for file in ["in.folded", "in.pb.gz"] {
+            let table = folder.run(&format!("report {file}"));
+            assert!(table.starts_with(title), "{table}");
+            assert_eq!(row(&table, "pay")[0], "100.00%");
+            assert_eq!(row(&table, "GIL]")[..2], ["0.00%", "100.00%"]);
+            let script = folder.run(&format!("report {file} --frames script --format folded"));
+            assert_eq!(script, format!("app;pay (a/b.py)_[j];{waits}"));
+            let svg = folder.run(&format!("report {file} --format svg"));
+            assert!(svg.contains(">GIL wait</text>") && !svg.contains(">incomplete</text>"));
+        }
     }
 }
 
@@ -187,4 +197,19 @@ fn go_reads_a_script_frames_file_and_line_and_keeps_our_marks() {
     folder.shell("go tool pprof -proto -symbolize=none in.pb.gz >rewritten.pb.gz");
     let mixed = folder.run("report rewritten.pb.gz --format folded --frames mixed");
     assert_eq!(sorted(&mixed), sorted(MIXED));
+}
+
+#[test]
+fn every_command_that_records_takes_the_choice_of_frames() {
+    let (folder, known) = (Folder::new(), Workload::known());
+    let target = known.start(&["split", "600000"]);
+    let flags = format!("--pid {} -F 499 -d 0.5 --frames script", target.pid());
+    let table = folder.run(&format!("top {flags}"));
+    folder.run(&format!("record {flags} -o saved.pb.gz --stats stats.json"));
+    folder.run(&format!("agent {flags} --dir windows"));
+    for table in [table, folder.run("report saved.pb.gz"), folder.run("report windows")] {
+        assert!(table.contains("[native code]") && !table.contains("burn"), "{table}");
+    }
+    let stats: serde_json::Value = serde_json::from_str(&folder.read("stats.json")).unwrap();
+    assert_eq!(stats["runtimes"], serde_json::json!([]));
 }
