@@ -10,19 +10,24 @@ use bytemuck::Zeroable;
 use crate::arch::Rule;
 use crate::frame::Frame;
 use crate::mix;
+use crate::runtimes::Description;
 use crate::word::Word;
 
 /// Rules are made and cached for this much code at a time: 16 KiB.
 pub const CHUNK_BITS: u32 = 14;
 pub const CHUNK_BYTES: u32 = 1 << CHUNK_BITS;
-/// A program's run is its [`CodeSize`], then the start, end and bias of each executable mapping.
+/// A program's run starts with its [`CodeSize`] and the key of its runtime's description.
+const HEADER_WORDS: u64 = 2;
+pub const NO_RUNTIME: u64 = 0;
+/// The start, end and bias of each executable mapping follow the header.
 pub const WORDS_PER_MAPPING: u32 = 3;
 pub const MAX_MAPPINGS: usize = 1 << 12;
 pub const WAYS: usize = 4;
 
 #[repr(C)]
 pub struct Cache {
-    /// Keyed by [`crate::stack::ProgramId::key`]: 1 MiB of mappings.
+    /// Keyed by [`crate::stack::ProgramId::key`]: 1 MiB of mappings. Each runtime's
+    /// [`Description`] is here too.
     pub programs: RunTable<2048, { 1 << 17 }>,
     /// Keyed by [`chunk_key`]: 4 MiB of [`row`]s.
     pub chunks: RunTable<4096, { 1 << 19 }>,
@@ -130,13 +135,36 @@ impl Cache {
     pub fn frame(&self, program_key: u64, address: u64) -> Option<Mapped> {
         let table = &self.programs;
         let (entry, run) = table.find(program_key)?;
-        let at = table.search(run.first() + 1, run.items(), WORDS_PER_MAPPING.into(), address);
+        let at = table.search(
+            run.first() + HEADER_WORDS,
+            run.items(),
+            WORDS_PER_MAPPING.into(),
+            address,
+        );
         let mapped = if run.items() > 0 && (table.word(at)..table.word(at + 1)).contains(&address) {
             Mapped::At(Frame(address.wrapping_add(table.word(at + 2))))
         } else {
             Mapped::Outside(table.word(run.first()))
         };
         entry.still_holds(program_key, run).then_some(mapped)
+    }
+
+    /// The program's run, and the key of its runtime's description.
+    #[inline(always)]
+    pub fn program(&self, program_key: u64) -> Option<(Run, u64)> {
+        let (_, run) = self.programs.find(program_key)?;
+        Some((run, self.programs.word(run.first() + 1)))
+    }
+
+    /// Returns false if the description is not in the cache.
+    #[inline(always)]
+    pub fn describe_runtime(&self, runtime_key: u64, description: &mut Description) -> bool {
+        let Some((entry, run)) = self.programs.find(runtime_key) else { return false };
+        description.runtime = self.programs.word(run.first());
+        for (word, index) in description.words.iter_mut().zip(1..) {
+            *word = self.programs.word(run.first() + index);
+        }
+        entry.still_holds(runtime_key, run)
     }
 
     /// The packed rule for `frame`, or `None` if its chunk is not in the cache.

@@ -3,7 +3,7 @@
 //! | Top bits | Kind | Payload |
 //! |---|---|---|
 //! | `1` | Kernel | The address itself, whose top bit is always set |
-//! | `01` | Script | A 46-bit function id and a 16-bit position |
+//! | `01` | Script | A 45-bit function id, an entry flag and a 16-bit position |
 //! | `001` | Anonymous code | A 29-bit code id and the lower half of the address |
 //! | `000` | A file's code | A 29-bit code id and a 32-bit file offset |
 
@@ -11,7 +11,8 @@ use bytemuck::{Pod, Zeroable};
 
 const KERNEL: u64 = 1 << 63;
 const SCRIPT: u64 = 1 << 62;
-const POSITION_BITS: u32 = 16;
+const ENTRY: u64 = 1 << 16;
+const FUNCTION_SHIFT: u32 = 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
@@ -30,6 +31,8 @@ pub enum Payload {
     Script {
         function: ScriptId,
         position: u16,
+        /// Native code called this frame, so the frames after it belong to another native frame.
+        is_entry: bool,
     },
 }
 
@@ -53,13 +56,14 @@ impl CodeId {
     }
 }
 
-/// A script function of one process.
+/// A script function. It is a hash of what the function is called and where it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct ScriptId(pub u64);
 
 impl ScriptId {
-    const BITS: u32 = 62 - POSITION_BITS;
+    const BITS: u32 = 62 - FUNCTION_SHIFT;
+    pub const NONE: Self = Self(0);
 
     #[inline(always)]
     pub const fn from_hash(hash: u64) -> Self {
@@ -68,21 +72,26 @@ impl ScriptId {
 }
 
 impl Frame {
+    /// Stands for a call from native code, in a runtime that does not flag the frame itself.
+    pub const ENTRY: Self = Self::script(ScriptId::NONE, 0, true);
+    /// Follows the native frame that runs the innermost script frames.
+    pub const ANCHOR: Self = Self::script(ScriptId::NONE, 0, false);
+
     pub const fn native(code: CodeId, offset: u32) -> Self {
         Self((code.0 as u64) << 32 | offset as u64)
     }
 
     #[inline(always)]
-    pub const fn script(function: ScriptId, position: u16) -> Self {
-        Self(SCRIPT | function.0 << POSITION_BITS | position as u64)
+    pub const fn script(function: ScriptId, position: u16, is_entry: bool) -> Self {
+        Self(SCRIPT | function.0 << FUNCTION_SHIFT | (is_entry as u64 * ENTRY) | position as u64)
     }
 
     pub const fn payload(self) -> Payload {
         if self.0 & KERNEL != 0 {
             Payload::Kernel { address: self.0 }
         } else if self.0 & SCRIPT != 0 {
-            let function = ScriptId((self.0 & !SCRIPT) >> POSITION_BITS);
-            Payload::Script { function, position: self.0 as u16 }
+            let function = ScriptId((self.0 & !SCRIPT) >> FUNCTION_SHIFT);
+            Payload::Script { function, position: self.0 as u16, is_entry: self.0 & ENTRY != 0 }
         } else {
             Payload::Native { code: self.code(), offset: self.offset() }
         }
@@ -110,8 +119,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for bits in [0, u64::MAX].into_iter().chain((0..1000).map(|_| random.u64(..))) {
             let (function, position) = (ScriptId::from_hash(bits), bits as u16);
-            let script = Payload::Script { function, position };
-            assert_eq!(Frame::script(function, position).payload(), script);
+            let is_entry = bits % 3 == 0;
+            let script = Payload::Script { function, position, is_entry };
+            assert_eq!(Frame::script(function, position, is_entry).payload(), script);
 
             let (code, offset) = (CodeId::new((bits >> 32) as u32, bits % 2 == 1), bits as u32);
             assert_eq!(Frame::native(code, offset).payload(), Payload::Native { code, offset });

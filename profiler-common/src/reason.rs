@@ -18,6 +18,8 @@ pub enum Reason {
     Compat32,
     SwitchRate,
     ThreadMovedOn,
+    ScriptFramesUnread,
+    CorruptScriptFrames,
     // From here on, nothing of the stack was stored.
     CountsFull,
     StackRingFull,
@@ -54,6 +56,8 @@ impl Reason {
             Self::Compat32 => "32-bit process",
             Self::SwitchRate => "switch rate",
             Self::ThreadMovedOn => "thread moved on",
+            Self::ScriptFramesUnread => "script frames not read",
+            Self::CorruptScriptFrames => "corrupt script frames",
             Self::CountsFull => "count map full",
             Self::StackRingFull => "stack ring full",
             Self::WaitsFull => "thread table full",

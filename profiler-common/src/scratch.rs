@@ -51,6 +51,13 @@ impl Spaces {
             .find(|&index| index < count && self.holders[index].exchange_if(0, holder.0) == 0)
     }
 
+    /// The space of the program that is running in that task. If it has two, the switch is running.
+    #[inline(always)]
+    pub fn held_by(&self, global_tid: u32) -> Option<usize> {
+        let of = |holder: Holder| self.holders.iter().position(|held| held.get() == holder.0);
+        of(Holder::new(global_tid, true)).or_else(|| of(Holder::new(global_tid, false)))
+    }
+
     #[inline(always)]
     pub fn release(&self, index: usize) {
         let index = index % MOST_PER_CPU;
@@ -69,7 +76,9 @@ mod tests {
         let take = |tid, is_switch| spaces.take(Holder::new(tid, is_switch), MOST_PER_CPU);
         assert_eq!(take(7, false), Some(0));
         assert_eq!(take(7, true), Some(1), "the switch that preempts it");
+        assert_eq!(spaces.held_by(7), Some(1));
         spaces.release(1);
+        assert_eq!([spaces.held_by(7), spaces.held_by(8)], [Some(0), None]);
         assert_eq!(take(8, false), Some(1), "a probe in the next task");
         // The first task runs again, and finishes.
         spaces.release(0);

@@ -36,6 +36,9 @@ pub struct Settings {
     pub user_stacks: u32,
     pub kernel_stacks: u32,
     pub frame_pointers_only: u32,
+    pub reads_runtimes: u32,
+    /// Script frames carry their positions.
+    pub script_lines: u32,
     /// Ticks carry each thread's time on the CPU since its last one.
     pub wall_time: u32,
     /// Of the scheduler's waits, only futex waits count.

@@ -9,8 +9,12 @@ use crate::reason::Reason;
 
 /// The kernel's own limit, unless `kernel.perf_event_max_stack` was raised.
 pub const MAX_KERNEL_FRAMES: usize = 127;
-/// Leaves room for more than 1,024 user frames.
-pub const MAX_FRAMES: usize = 1152;
+/// This leaves room for more than 1,024 user frames.
+pub const MAX_NATIVE_FRAMES: usize = 1152;
+/// A stack with script frames may be deeper: an interpreter can take six native frames for a call.
+pub const MAX_FRAMES: usize = 8192;
+/// The script frames come first, and must leave room for the native ones.
+const MAX_SCRIPT_FRAMES: usize = MAX_FRAMES / 2;
 
 /// The hash of a stack's frames; or a token for a walk that user space finishes; or a bare
 /// [`Reason`] where there are no frames.
@@ -46,26 +50,36 @@ impl StackId {
     }
 }
 
-/// A stack lists its innermost frame first. Only the frames in use are sent.
+/// A stack lists its kernel frames, its script frames and then its native frames, each innermost
+/// first. Only the frames in use are sent.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Stack {
     hash: u64,
+    /// An address in the native frame that [`Frame::ANCHOR`] is still to follow, or 0.
+    anchor: u64,
     depth: u32,
-    /// A [`Reason`], or 0 for a whole stack.
-    truncation: u32,
+    /// How far it may grow beyond [`MAX_NATIVE_FRAMES`].
+    extra_room: u16,
+    /// Each is a [`Reason`], or 0 if those frames are whole.
+    truncation: u8,
+    script_truncation: u8,
     pub frames: [Frame; MAX_FRAMES],
 }
 
 impl Stack {
     #[inline(always)]
     pub fn clear(&mut self) {
-        (self.hash, self.depth, self.truncation) = (0, 0, 0);
+        (self.hash, self.anchor, self.depth, self.extra_room) = (0, 0, 0, 0);
+        (self.truncation, self.script_truncation) = (0, 0);
     }
 
     /// Returns false if the stack is full.
     #[inline(always)]
     pub fn push(&mut self, frame: Frame) -> bool {
+        if !self.has_room() {
+            return false;
+        }
         // Read anew: older verifiers lose track of a check that is far from its use.
         let depth = *core::hint::black_box(&self.depth);
         let Some(slot) = self.frames.get_mut(depth as usize) else { return false };
@@ -77,7 +91,47 @@ impl Stack {
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        self.depth() < MAX_FRAMES
+        self.depth() < MAX_NATIVE_FRAMES + usize::from(self.extra_room)
+    }
+
+    #[inline(always)]
+    pub fn begin_scripts(&mut self) {
+        self.extra_room = (MAX_SCRIPT_FRAMES - MAX_NATIVE_FRAMES) as u16;
+    }
+
+    #[inline(always)]
+    pub fn end_scripts(&mut self) {
+        self.extra_room = (MAX_FRAMES - MAX_NATIVE_FRAMES) as u16;
+    }
+
+    /// Whether a runtime has had its turn, even if it found no frames.
+    pub fn has_read_scripts(&self) -> bool {
+        self.extra_room != 0
+    }
+
+    /// `address` is on the native stack, in the frame that runs the innermost script frames.
+    #[inline(always)]
+    pub fn set_anchor(&mut self, address: u64) {
+        self.anchor = address;
+    }
+
+    #[inline(always)]
+    pub fn awaits_anchor(&self) -> bool {
+        self.anchor != 0
+    }
+
+    /// The native frame that was pushed last ends below `sp`.
+    #[inline(always)]
+    pub(crate) fn note_frame_end(&mut self, sp: u64) {
+        if self.anchor.wrapping_sub(1) < sp {
+            self.anchor = 0;
+            self.push(Frame::ANCHOR);
+        }
+    }
+
+    #[inline(always)]
+    pub fn truncate_scripts(&mut self, reason: Reason) {
+        self.script_truncation = reason as u8;
     }
 
     #[inline(always)]
@@ -91,13 +145,13 @@ impl Stack {
 
     #[inline(always)]
     pub fn truncate(&mut self, reason: Reason) {
-        self.truncation = reason as u32;
+        self.truncation = reason as u8;
     }
 
     /// Removes the mark, if it is for `reason`.
     #[inline(always)]
     pub fn take_back(&mut self, reason: Reason) -> bool {
-        let is_marked = self.truncation == reason as u32;
+        let is_marked = self.truncation == reason as u8;
         if is_marked {
             self.truncation = 0;
         }
@@ -105,12 +159,15 @@ impl Stack {
     }
 
     pub fn truncation(&self) -> Option<Reason> {
-        Reason::from_code(self.truncation.into())
+        [self.truncation, self.script_truncation]
+            .into_iter()
+            .find_map(|code| Reason::from_code(code.into()))
     }
 
     #[inline(always)]
     pub fn id(&self) -> StackId {
-        StackId(mix(self.hash, self.truncation.into()) >> 2 | StackId::HASH)
+        let flaws = u64::from(self.truncation) << 8 | u64::from(self.script_truncation);
+        StackId(mix(self.hash, flaws) >> 2 | StackId::HASH)
     }
 }
 
@@ -118,7 +175,7 @@ impl Stack {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct ProgramId {
-    /// A hash of the pid, the start time and the exec count. Never 0.
+    /// A hash of the pid, the start time and the exec count. It is always odd.
     pub key: u64,
     pub pid: u32,
     pub tid: u32,
@@ -131,6 +188,14 @@ pub struct ProgramId {
     pub code_pages: u64,
 }
 
+impl ProgramId {
+    /// The key of its runtime's description, which its forks share. No program has the same key.
+    #[inline(always)]
+    pub fn runtime_key(&self) -> u64 {
+        mix(mix(0, self.start_stack), self.end_code) & !1 | 2
+    }
+}
+
 /// A walk that the kernel could not finish, for user space to go on with.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -140,6 +205,7 @@ pub struct Miss {
     pub token: StackId,
     pub time_ns: u64,
     pub program: ProgramId,
+    pub thread_pointer: u64,
     /// The kernel's thread id, which keys the thread table.
     pub global_tid: u32,
     /// The [`Reason`] to give if the walk runs off the copy's end.

@@ -45,6 +45,7 @@ impl Cursor {
             Located::Code(..) if self.is_leaf_only() => Err(Reason::Compat32),
             Located::Code(_, rule) => self.step(Rule::unpack(rule), process),
         };
+        stack.note_frame_end(self.sp());
         outcome.unwrap_or_else(|reason| {
             stack.truncate(reason);
             Progress::Done
@@ -53,6 +54,7 @@ impl Cursor {
 
     /// As [`Self::advance`], for the commonest kind of frame alone, which makes it small enough to
     /// unroll. For any other frame, and on any failure, it changes nothing and returns false.
+    /// It must not be used while the stack awaits its anchor.
     #[inline(always)]
     pub fn advance_if_plain(
         &mut self,

@@ -3,6 +3,7 @@
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey};
 use profiler_common::reason::Reason;
+use profiler_common::runtimes::Workspace;
 use profiler_common::scratch::Holder;
 use profiler_common::stack::Miss;
 use profiler_common::word::Word;
@@ -31,6 +32,7 @@ pub struct Scratch {
     pub copying: Copying,
     pub window: Window,
     pub memo: Memo,
+    pub script: Workspace,
     pub miss: Miss,
 }
 
@@ -129,6 +131,17 @@ impl Cpu {
         scratch.phase = Phase(self.shared.control.phase.get());
         Some(Guard { cpu: self, scratch })
     }
+}
+
+/// For a program that was tail-called: the scratch space of the program that called it.
+#[inline(always)]
+pub fn held_scratch() -> Option<&'static mut Scratch> {
+    let (number, mut index) = (sys::cpu_number(), 0);
+    if setting!(scratch_per_cpu) > 1 {
+        index =
+            maps::cpu(number)?.status.scratch.held_by(sys::current_task().global_ids().tid())?;
+    }
+    maps::callers_scratch(number, index as u32)
 }
 
 /// Whether `--cpu` includes the CPU with that number.

@@ -11,6 +11,7 @@ mod capture;
 mod count;
 mod cpu;
 mod filter;
+mod runtimes;
 mod sources;
 mod sys;
 mod task;

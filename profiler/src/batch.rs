@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use profiler_common::count::{Count, CountKey};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
 use profiler_common::stack::{Stack, StackId};
 
-use crate::binaries::CodeNews;
+use crate::binaries::{CodeId, CodeNews};
 use crate::profile::Profile;
+use crate::runtimes::{Interpreter, ScriptFunction};
 
 /// Where to send the profile that ends with a batch.
 pub type Reply = tokio::sync::oneshot::Sender<Profile>;
@@ -19,6 +21,7 @@ pub struct Batch {
     pub end_ns: u64,
     pub code_news: Vec<CodeNews>,
     pub counts: Vec<(CountKey, Count, Arc<RawStack>)>,
+    pub interpreters: HashMap<CodeId, Arc<Interpreter>>,
     pub missed_ticks: u64,
     pub throttles: u64,
     /// In the last batch: the kernel's own count of the samples in the whole recording.
@@ -27,17 +30,24 @@ pub struct Batch {
 }
 
 /// A stack whose frames have no names yet.
-#[derive(Debug)]
 pub struct RawStack {
     pub id: StackId,
     /// The innermost frame comes first.
     pub frames: Box<[Frame]>,
+    /// The function of each script frame, in the same order.
+    pub functions: Box<[Arc<ScriptFunction>]>,
     /// Why the stack is truncated or lost.
     pub flaw: Option<Reason>,
 }
 
+impl RawStack {
+    pub fn bare(id: StackId, flaw: Option<Reason>) -> Self {
+        Self { id, frames: Box::default(), functions: Box::default(), flaw }
+    }
+}
+
 impl From<&Stack> for RawStack {
     fn from(stack: &Stack) -> Self {
-        Self { id: stack.id(), frames: stack.frames().into(), flaw: stack.truncation() }
+        Self { frames: stack.frames().into(), ..Self::bare(stack.id(), stack.truncation()) }
     }
 }

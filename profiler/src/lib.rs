@@ -24,7 +24,6 @@ mod preflight;
 mod processes;
 mod procfs;
 mod profile;
-#[allow(dead_code, reason = "nothing records script frames yet")]
 mod runtimes;
 mod session;
 mod signals;

@@ -24,6 +24,8 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
         user_stacks: config.stacks != Stacks::Kernel,
         kernel_stacks: config.stacks != Stacks::User,
         frame_pointers_only: config.unwind == Unwind::Fp,
+        reads_runtimes: config.reads_runtimes,
+        script_lines: config.naming.lines,
         labels_cgroups: config.detail == Detail::Cgroups,
         buffer_bytes: config.buffer_bytes,
         ..Plan::default()

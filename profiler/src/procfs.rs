@@ -71,6 +71,12 @@ pub fn regions(folder: &Path, program: &ProgramId) -> Option<Vec<Region>> {
     Some(regions)
 }
 
+/// The process's working folder, inside its own root.
+pub fn working_folder(folder: &Path) -> Option<PathBuf> {
+    let [working, root] = ["cwd", "root"].map(|link| folder.join(link).read_link().ok());
+    Some(Path::new("/").join(working?.strip_prefix(root?).ok()?))
+}
+
 /// The process's name.
 pub fn name(pid: u32) -> Option<Name> {
     Some(Name::new(std::fs::read(format!("/proc/{pid}/comm")).ok()?.strip_suffix(b"\n")?))

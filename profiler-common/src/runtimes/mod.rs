@@ -1,3 +1,119 @@
-//! What the two sides share about each language runtime.
+//! Reads script frames from the chain that a runtime keeps beside the native stack.
+//!
+//! Each runtime has one [`Chain`]. The kernel runs it at a sample, and user space runs it on a
+//! thread that is blocked. Nothing that it reads is trusted.
 
 pub mod python;
+mod report;
+
+use core::ops::Range;
+
+use bytemuck::{Contiguous, Pod, Zeroable};
+
+pub use report::{FunctionReport, LineTablePiece, Text};
+
+use crate::frame::ScriptId;
+use crate::reason::Reason;
+use crate::stack::Stack;
+
+/// A walk gives up after this many steps. Finding a thread's state takes one for each other thread.
+pub const MOST_STEPS: u32 = 1 << 14;
+
+/// It is also the index of the runtime's program in the kernel's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u32)]
+pub enum RuntimeId {
+    CPython = 1,
+}
+
+/// Where a runtime is in one address space, and how its structures are laid out.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Description {
+    /// A [`RuntimeId`].
+    pub runtime: u64,
+    /// What these mean is up to that runtime.
+    pub words: [u64; 15],
+}
+
+/// What a walk starts from, and its working memory.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Workspace {
+    pub description: Description,
+    pub thread_pointer: u64,
+    /// Nonzero if frames are to have positions.
+    pub wants_lines: u64,
+    /// Whoever starts the walk fills in its `program`.
+    pub report: FunctionReport,
+    python: python::Cursor,
+}
+
+/// The walked process, and the way to whoever names its functions.
+pub trait Process {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool;
+
+    /// Whether the function has been reported lately.
+    fn is_reported(&mut self, function: ScriptId) -> bool;
+
+    /// Passes on a function, and the line table at those addresses. Returns false if it could not.
+    fn report(&mut self, function: &mut FunctionReport, line_table: &Range<u64>) -> bool;
+}
+
+pub trait Chain {
+    /// Returns false if the thread can have no script frames.
+    fn start(workspace: &mut Workspace, process: &mut impl Process) -> bool;
+
+    /// Does a bounded part of the walk, which may push a frame. Returns whether there is more.
+    fn step(
+        workspace: &mut Workspace,
+        stack: &mut Stack,
+        process: &mut impl Process,
+    ) -> Result<bool, Reason>;
+}
+
+/// Takes a step, and marks the stack if that fails. Returns whether there is more.
+#[inline(always)]
+pub fn advance<C: Chain>(
+    workspace: &mut Workspace,
+    stack: &mut Stack,
+    process: &mut impl Process,
+) -> bool {
+    C::step(workspace, stack, process).unwrap_or_else(|reason| {
+        stack.truncate_scripts(reason);
+        false
+    })
+}
+
+/// The start of a structure whose layout is known only at run time.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Fields([u64; 32]);
+
+impl Fields {
+    #[inline(always)]
+    fn read(&mut self, process: &mut impl Process, address: u64, bytes: u64) -> Result<(), Reason> {
+        let is_read = process.read(address, prefix(&mut self.0, bytes));
+        is_read.then_some(()).ok_or(Reason::CorruptScriptFrames)
+    }
+
+    /// The bits from the byte at `offset` to the end of its word.
+    #[inline(always)]
+    fn at(&self, offset: u16) -> u64 {
+        self.0[usize::from(offset / 8) % 32] >> (offset % 8 * 8)
+    }
+}
+
+/// The first `bytes` of `words`, bounded by a mask that the verifier can see.
+#[inline(always)]
+fn prefix<const WORDS: usize>(words: &mut [u64; WORDS], bytes: u64) -> &mut [u8] {
+    let length = core::hint::black_box(bytes as usize) % (WORDS * 8);
+    bytemuck::cast_slice_mut(words).get_mut(..length).unwrap_or_default()
+}
+
+#[inline(always)]
+fn read_word(process: &mut impl Process, address: u64, offset: u16) -> Option<u64> {
+    let mut bytes = 0u64;
+    let address = address.wrapping_add(offset.into());
+    process.read(address, bytemuck::bytes_of_mut(&mut bytes)).then_some(bytes)
+}

@@ -92,13 +92,14 @@ pub fn send_miss(scratch: &mut Scratch) -> bool {
     miss.token = StackId::token(scratch.number, scratch.tokens);
     miss.time_ns = sys::now_ns();
     miss.copy_end = Reason::BeyondCopy as u32;
+    (miss.thread_pointer, miss.global_tid) = (task.thread_pointer(), task.global_ids().tid());
     task.describe_memory(&mut miss.program);
     miss.cursor.load_saved_registers(&mut scratch.window);
     trace!(&(), target: "profiler_ebpf", "pid {} missed at {:x}", miss.program.pid, miss.cursor.pc);
 
     let sp = miss.cursor.sp();
     let to_top =
-        miss.program.start_stack.wrapping_sub(sp).min(task.thread_pointer().wrapping_sub(sp));
+        miss.program.start_stack.wrapping_sub(sp).min(miss.thread_pointer.wrapping_sub(sp));
     let bytes = if to_top <= LARGEST_STACK_BYTES { to_top } else { UNKNOWN_STACK_BYTES };
     scratch.copying.plan(miss.program.key, sp, bytes);
     Pages(scratch).repeat(MAX_COPIED_PAGES);

@@ -4,8 +4,11 @@ mod copy;
 pub mod kernel;
 mod memory;
 pub mod native;
+pub mod script;
+mod seen;
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
@@ -19,6 +22,9 @@ use crate::task::{Ids, Task};
 
 /// What a capture needs to know of the trigger that it runs for.
 pub trait Source {
+    /// The runtimes' programs that are of the same type as this source's.
+    fn runtimes() -> &'static ProgramArray;
+
     fn context(&self) -> Context;
 
     /// Whether the task was in the kernel, so that it has a kernel stack.
@@ -26,6 +32,11 @@ pub trait Source {
 }
 
 impl Source for RawTracePointContext {
+    #[inline(always)]
+    fn runtimes() -> &'static ProgramArray {
+        &maps::TRACE_RUNTIMES
+    }
+
     #[inline(always)]
     fn context(&self) -> Context {
         self.as_ptr()
@@ -46,7 +57,7 @@ pub fn stack_id(source: &impl Source, guard: &mut Guard<'_>, task: Task, ids: Id
     if source.is_in_kernel() && setting!(kernel_stacks) != 0 {
         kernel::take(source.context(), stack);
     }
-    if native::start(guard.scratch, task, ids) && !native::walk(guard) {
+    if native::start(guard.scratch, task, ids) && !take_user_frames(source, guard) {
         if copy::send_miss(guard.scratch) {
             return guard.scratch.miss.token;
         }
@@ -55,25 +66,37 @@ pub fn stack_id(source: &impl Source, guard: &mut Guard<'_>, task: Task, ids: Id
     announce(guard.scratch)
 }
 
+/// Returns false if the walk stopped at something that is not in the cache.
+#[inline(always)]
+fn take_user_frames(source: &impl Source, guard: &mut Guard<'_>) -> bool {
+    let (cache, scratch) = (&guard.cpu.shared.cache, &mut *guard.scratch);
+    scratch.window.clear();
+    let key = scratch.miss.program.key;
+    let Some((run, runtime_key)) = cache.program(key) else {
+        // A stack copy does not hold script frames, so they are taken even now.
+        script::take(source, cache, scratch, None);
+        return false;
+    };
+    scratch.memo.salt = profiler_common::mix(key, run.0);
+    script::take(source, cache, scratch, Some(runtime_key)) && native::walk(cache, scratch)
+}
+
 #[inline(always)]
 pub fn empty_stack_id(guard: &mut Guard<'_>) -> StackId {
     guard.scratch.miss.stack.clear();
     announce(guard.scratch)
 }
 
-/// Sends the stack's frames, unless they were sent in this epoch. The seen set is direct-mapped:
-/// a collision costs only a second send.
+/// Sends the stack's frames, unless they were sent in this epoch.
 #[inline(never)]
 fn announce(scratch: &Scratch) -> StackId {
-    let id = scratch.miss.stack.id();
-    let stamped = id.0.wrapping_add(scratch.phase.epoch());
-    let Some(seen) = maps::seen(id.0 as u32 & setting!(seen_mask)) else { return id };
-    if seen.get() != stamped {
+    let (id, epoch) = (scratch.miss.stack.id(), scratch.phase.epoch());
+    if !seen::contains(id.0, epoch) {
         let is_filling = maps::unread_stack_bytes() > setting!(stack_ring_bytes) / 4;
         if !maps::send_stack(&scratch.miss.stack, is_filling) {
             return StackId::without_frames(Reason::StackRingFull);
         }
-        seen.set(stamped);
+        seen::insert(id.0, epoch);
     }
     id
 }

@@ -7,7 +7,7 @@ use profiler_common::walk::Progress;
 
 use super::memory::{LiveProgram, Remembered};
 use crate::arch::UserRegisters;
-use crate::cpu::{Guard, Scratch};
+use crate::cpu::Scratch;
 use crate::sys::{Repeat, setting};
 use crate::task::{Ids, Task};
 
@@ -24,9 +24,11 @@ impl Repeat for Walk<'_> {
     fn round(&mut self) -> bool {
         let Scratch { miss, memo, window, missed_cache, copying, .. } = &mut *self.scratch;
         let mut remembered = Remembered { memo, window };
-        for _ in 0..PLAIN_STEPS_PER_ROUND {
-            if !miss.cursor.advance_if_plain(&mut miss.stack, &mut remembered) {
-                break;
+        if !miss.stack.awaits_anchor() {
+            for _ in 0..PLAIN_STEPS_PER_ROUND {
+                if !miss.cursor.advance_if_plain(&mut miss.stack, &mut remembered) {
+                    break;
+                }
             }
         }
         let mut program = LiveProgram { cache: self.cache, key: &miss.program.key, remembered };
@@ -56,13 +58,8 @@ pub fn start(scratch: &mut Scratch, task: Task, ids: Ids) -> bool {
 
 /// Returns false if the walk stopped at something that is not in the cache.
 #[inline(always)]
-pub fn walk(guard: &mut Guard<'_>) -> bool {
-    let (cache, scratch) = (&guard.cpu.shared.cache, &mut *guard.scratch);
-    scratch.window.clear();
-    let key = scratch.miss.program.key;
-    let Some((_, run)) = cache.programs.find(key) else { return false };
-    scratch.memo.salt = profiler_common::mix(key, run.0);
+pub fn walk(cache: &Cache, scratch: &mut Scratch) -> bool {
     Walk { cache, scratch }.repeat(MAX_FRAMES as u32 + 1);
     // Code that is running is code, whatever the cache says: `mremap` may have moved it.
-    guard.scratch.missed_cache == 0 && !guard.scratch.miss.stack.take_back(Reason::UnknownMapping)
+    scratch.missed_cache == 0 && !scratch.miss.stack.take_back(Reason::UnknownMapping)
 }

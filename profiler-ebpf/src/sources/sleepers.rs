@@ -85,5 +85,6 @@ fn send(iterator: &TaskIterator, guard: &mut Guard<'_>, task: Task, ids: Ids) ->
     let miss = &mut scratch.miss;
     miss.token = StackId::token(scratch.number, scratch.tokens);
     (miss.time_ns, miss.global_tid) = (sys::now_ns(), task.global_ids().tid());
+    miss.thread_pointer = task.thread_pointer();
     iterator.write(miss)
 }

@@ -2,12 +2,13 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::perf_event;
+use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::PerfEventContext;
 
 use super::scheduler;
 use crate::capture::Source;
 use crate::cpu::{Cpu, CpuState};
-use crate::sys::{self, Context, setting};
+use crate::sys::{self, Context, maps, setting};
 use crate::{arch, count, filter};
 
 #[perf_event]
@@ -18,6 +19,11 @@ pub fn on_tick(context: PerfEventContext) -> u32 {
 }
 
 impl Source for PerfEventContext {
+    #[inline(always)]
+    fn runtimes() -> &'static ProgramArray {
+        &maps::TICK_RUNTIMES
+    }
+
     #[inline(always)]
     fn context(&self) -> Context {
         self.as_ptr()

@@ -9,16 +9,17 @@ use aya_ebpf::bindings::{
 };
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
+use profiler_common::runtimes::{FunctionReport, LineTablePiece};
 use profiler_common::scratch::Holder;
 use profiler_common::settings::PIDS_PER_BLOCK;
 use profiler_common::stack::{Miss, Stack, StackId, StackPage};
 use profiler_common::wait::Bucket;
 use profiler_common::word::Word;
 
-use super::{setting, used_bytes};
+use super::{Context, setting, used_bytes};
 use crate::cpu::{CpuState, Scratch};
 
 #[map]
@@ -34,7 +35,7 @@ static NAME_MARKS: HashMap<Name, u8> = HashMap::with_max_entries(1, 0);
 #[map]
 static THREADS: Array<Bucket> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-static SEEN: Array<Word> = Array::with_max_entries(1, 0);
+static SEEN: Array<[Word; 2]> = Array::with_max_entries(1, 0);
 #[map]
 static COUNTS_0: HashMap<CountKey, Count> = HashMap::with_max_entries(1, 0);
 #[map]
@@ -45,6 +46,11 @@ static DESCRIPTION: Array<Description> = Array::with_max_entries(1, BPF_F_MMAPAB
 static STACKS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 static COPIES: RingBuf = RingBuf::with_byte_size(4096, 0);
+/// A program can call only programs of its own type, so each type has a table of runtimes.
+#[map]
+pub static TICK_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
+#[map]
+pub static TRACE_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
 
 #[repr(transparent)]
 struct MarkBlock([Cell<u8>; PIDS_PER_BLOCK as usize]);
@@ -66,6 +72,22 @@ pub fn take_scratch(cpu: u32, state: &CpuState, holder: Holder) -> Option<&'stat
     let scratch = unsafe { &mut *scratch };
     (scratch.index, scratch.number) = (index, number);
     Some(scratch)
+}
+
+/// Only a program that was tail-called may use this, for the space that its caller holds.
+#[inline(always)]
+pub fn callers_scratch(cpu: u32, index: u32) -> Option<&'static mut Scratch> {
+    // SAFETY: the holder lent the space out for the call, and is suspended until that returns.
+    SCRATCH
+        .get_ptr_mut(cpu * setting!(scratch_per_cpu) + index)
+        .map(|scratch| unsafe { &mut *scratch })
+}
+
+/// If the runtime's program is loaded, it runs in place of the rest of the calling function.
+#[inline(always)]
+pub fn call_runtime(table: &ProgramArray, context: Context, runtime: u32) {
+    // SAFETY: the caller holds nothing that would need dropping.
+    unsafe { helpers::bpf_tail_call(context, (&raw const *table).cast_mut().cast(), runtime) };
 }
 
 #[inline(always)]
@@ -95,7 +117,7 @@ pub fn thread_bucket(index: u32) -> Option<&'static Bucket> {
 }
 
 #[inline(always)]
-pub fn seen(index: u32) -> Option<&'static Word> {
+pub fn seen(index: u32) -> Option<&'static [Word; 2]> {
     SEEN.get(index)
 }
 
@@ -152,6 +174,30 @@ pub fn ask_for_drain() {
 #[inline(always)]
 pub fn send_miss(miss: &Miss) -> bool {
     send(&COPIES, miss, used_bytes::<Miss>(miss.stack.depth()), true)
+}
+
+#[inline(always)]
+pub fn send_function(function: &FunctionReport, wake: bool) -> bool {
+    send(&COPIES, function, size_of::<FunctionReport>(), wake)
+}
+
+/// Copies as much as one piece holds of the `bytes` at `address` in the current process.
+#[inline(always)]
+pub fn send_line_table(sender: u32, is_first: bool, address: u64, bytes: u64) -> bool {
+    let Some(mut entry) = COPIES.reserve::<LineTablePiece>(0) else { return false };
+    // SAFETY: any bytes are a `LineTablePiece`, and ring memory is always initialised.
+    let piece = unsafe { entry.assume_init_mut() };
+    let last = super::read_opaque(&(bytes.min(LineTablePiece::BYTES as u64) as usize - 1));
+    let wanted = &mut piece.bytes[..=last % LineTablePiece::BYTES];
+    let (length, is_read) = (wanted.len() as u16, super::read_user_bytes(wanted, address));
+    (piece.tag, piece.sender, piece.length) = (LineTablePiece::TAG, sender, length);
+    piece.is_first = is_first.into();
+    if is_read {
+        entry.submit(BPF_RB_NO_WAKEUP.into());
+    } else {
+        entry.discard(BPF_RB_NO_WAKEUP.into());
+    }
+    is_read
 }
 
 /// Copies the current process's page at `address` to the ring. False if either is unavailable.

@@ -106,6 +106,14 @@ pub fn read_user_into<T: Plain>(value: &mut T, address: u64) -> bool {
     unsafe { helpers::bpf_probe_read_user(destination, size_of::<T>() as u32, address as _) == 0 }
 }
 
+/// As [`read_user_into`]. The verifier must be able to see a bound on the length.
+#[inline(always)]
+pub fn read_user_bytes(bytes: &mut [u8], address: u64) -> bool {
+    let (destination, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper writes exactly `bytes`.
+    unsafe { helpers::bpf_probe_read_user(destination, length, address as _) == 0 }
+}
+
 /// Writes the current task's kernel stack to the start of `frames`, and returns its depth.
 #[inline(always)]
 pub fn kernel_stack(context: Context, frames: &mut [Frame; MAX_FRAMES]) -> u32 {

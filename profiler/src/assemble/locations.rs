@@ -1,16 +1,18 @@
 //! Turns raw frames into a profile's locations, naming each distinct frame once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use profiler_common::frame::{Frame, Payload};
 
 use super::Progress;
+use super::scripts::{self, Interpreters};
 use crate::batch::RawStack;
 use crate::binaries::{Code, CodeId};
-use crate::profile::{FrameKind, Function, Line, Location, LocationId, ProfileBuilder};
+use crate::profile::{FrameKind, Function, Line, Location, LocationId, ProfileBuilder, Runtime};
+use crate::runtimes::Role;
 use crate::symbols::{Named, Namer};
 
 /// How deep the frames of our own program and its tracepoint can go.
@@ -23,6 +25,7 @@ pub struct Naming {
     pub namer: Namer,
     /// Each comes with the base of its offsets.
     pub codes: HashMap<CodeId, (Code, u64)>,
+    pub interpreters: Interpreters,
     pub progress: Arc<Progress>,
 }
 
@@ -30,7 +33,12 @@ pub struct Naming {
 #[derive(Default)]
 pub struct Locations {
     by_frame: HashMap<Frame, LocationId>,
-    tracing: foldhash::HashSet<LocationId>,
+    tracing: HashSet<LocationId>,
+    in_interpreter: HashSet<LocationId>,
+    /// The marker that a location gets when an interpreter calls it.
+    markers: HashMap<LocationId, &'static str>,
+    /// The runtimes whose code is on some stack.
+    pub runtimes: BTreeSet<Runtime>,
     /// JIT code is named last, when its map is fullest. Until then it has stand-ins.
     unnamed_jit: HashMap<CodeId, Vec<Frame>>,
     named_jit: Vec<(LocationId, Location)>,
@@ -54,19 +62,30 @@ impl Locations {
         builder: &mut ProfileBuilder,
     ) {
         let mut new = BTreeMap::<Option<CodeId>, Vec<Frame>>::new();
-        for frame in stacks.flat_map(lookups) {
-            self.by_frame.entry(frame).or_insert_with(|| {
-                match frame.payload() {
-                    Payload::Native { code, .. } if code.is_anonymous() => {
-                        self.unnamed_jit.entry(code).or_default().push(frame);
-                        return builder
-                            .location(Location { address: frame.0, ..Location::default() });
-                    }
-                    Payload::Native { code, .. } => new.entry(Some(code)).or_default().push(frame),
-                    _ => new.entry(None).or_default().push(frame),
-                }
-                LocationId(0)
-            });
+        for stack in stacks {
+            let mut functions = stack.functions.iter();
+            for frame in lookups(stack) {
+                let payload = frame.payload();
+                let function =
+                    matches!(payload, Payload::Script { .. }).then(|| functions.next()).flatten();
+                self.by_frame.entry(frame).or_insert_with(|| {
+                    let code = match (payload, function) {
+                        (Payload::Script { position, .. }, Some(function)) => {
+                            let location = scripts::location(function, position, builder);
+                            return builder.location(location);
+                        }
+                        (Payload::Native { code, .. }, _) if code.is_anonymous() => {
+                            self.unnamed_jit.entry(code).or_default().push(frame);
+                            return builder
+                                .location(Location { address: frame.0, ..Location::default() });
+                        }
+                        (Payload::Native { code, .. }, _) => Some(code),
+                        _ => None,
+                    };
+                    new.entry(code).or_default().push(frame);
+                    LocationId(0)
+                });
+            }
         }
         naming
             .progress
@@ -74,11 +93,25 @@ impl Locations {
             .fetch_add(new.values().map(|frames| frames.len() as u64).sum(), Relaxed);
         for (code, mut frames) in new {
             frames.sort_unstable();
-            for (frame, (location, is_tracing)) in
-                frames.iter().zip(naming.locate(code, &frames, builder))
-            {
+            self.runtimes.extend(code.and_then(|code| naming.interpreters.meet(code)));
+            let interpreter = code.and_then(|code| naming.interpreters.by_code.get(&code)).cloned();
+            for (frame, named) in frames.iter().zip(naming.name(code, &frames)) {
+                let is_interpreter =
+                    interpreter.as_ref().is_some_and(|it| it.role(frame.offset()) != Role::Other);
+                let location = Location { is_interpreter, ..location(named.as_deref(), builder) };
                 let id = builder.location(location);
-                self.tracing.extend((code.is_none() && is_tracing).then_some(id));
+                self.in_interpreter.extend(is_interpreter.then_some(id));
+                let mut names =
+                    named.iter().flat_map(|named| &named.frames).map(|frame| &frame.name);
+                if code.is_none() {
+                    let is_tracing =
+                        |name: &String| TRACING_PREFIXES.iter().any(|it| name.starts_with(it));
+                    self.tracing.extend(names.any(is_tracing).then_some(id));
+                } else if let Some(marker) =
+                    names.find_map(|name| naming.interpreters.marker_for(name))
+                {
+                    self.markers.insert(id, marker);
+                }
                 self.by_frame.insert(*frame, id);
             }
             naming.progress.frames_named.fetch_add(frames.len() as u64, Relaxed);
@@ -86,9 +119,23 @@ impl Locations {
     }
 
     /// Appends a stack that [`Self::name_new`] has seen, outermost first.
-    pub fn append(&self, stack: &RawStack, is_from_tracepoint: bool, to: &mut Vec<LocationId>) {
+    pub fn append(
+        &self,
+        stack: &RawStack,
+        is_from_tracepoint: bool,
+        to: &mut Vec<LocationId>,
+        builder: &mut ProfileBuilder,
+    ) {
         let start = to.len();
         to.extend(lookups(stack).rev().map(|frame| self.by_frame[&frame]));
+        let in_kernel = |frame: &&Frame| matches!(frame.payload(), Payload::Kernel { .. });
+        let user_end = to.len() - stack.frames.iter().take_while(in_kernel).count();
+        let user = &to[start..user_end];
+        if let Some(caller) = user.iter().rposition(|id| self.in_interpreter.contains(id))
+            && let Some(marker) = user.get(caller + 1).and_then(|callee| self.markers.get(callee))
+        {
+            to.insert(user_end, builder.bare_location(marker, FrameKind::Marker));
+        }
         let innermost = to.len().saturating_sub(MAX_TRACING_FRAMES).max(start);
         if is_from_tracepoint
             && let Some(at) = to[innermost..].iter().position(|id| self.tracing.contains(id))
@@ -99,8 +146,8 @@ impl Locations {
 
     pub fn name_jit(&mut self, code: CodeId, naming: &mut Naming, builder: &mut ProfileBuilder) {
         let Some(frames) = self.unnamed_jit.remove(&code) else { return };
-        let locations =
-            naming.locate(Some(code), &frames, builder).into_iter().map(|located| located.0);
+        let named = naming.name(Some(code), &frames);
+        let locations = named.iter().map(|named| location(named.as_deref(), builder));
         self.named_jit.extend(frames.iter().map(|frame| self.by_frame[frame]).zip(locations));
     }
 
@@ -118,13 +165,8 @@ impl Locations {
 }
 
 impl Naming {
-    /// Each frame's location, and whether it is named as tracing code is. No code means the kernel.
-    fn locate(
-        &mut self,
-        code: Option<CodeId>,
-        frames: &[Frame],
-        builder: &mut ProfileBuilder,
-    ) -> Vec<(Location, bool)> {
+    /// No `code` means the kernel. A frame in code that has been forgotten has no name.
+    fn name(&mut self, code: Option<CodeId>, frames: &[Frame]) -> Vec<Option<Arc<Named>>> {
         let named = match code.map(|code| self.codes.get(&code)) {
             None => self.namer.name_kernel(bytemuck::cast_slice(frames)),
             Some(Some((code, base))) => {
@@ -132,36 +174,18 @@ impl Naming {
                     frames.iter().map(|frame| base + u64::from(frame.offset())).collect();
                 self.namer.name(code, &positions)
             }
-            Some(None) => {
-                let name = "[unknown]".to_owned();
-                let function = builder.function(Function {
-                    name,
-                    kind: FrameKind::Unnamed,
-                    source_file: String::new(),
-                });
-                return vec![
-                    (
-                        Location {
-                            lines: vec![Line { function, number: 0 }],
-                            ..Location::default()
-                        },
-                        false
-                    );
-                    frames.len()
-                ];
-            }
+            Some(None) => return vec![None; frames.len()],
         };
-        let is_tracing = |named: &Named| {
-            named
-                .frames
-                .iter()
-                .any(|frame| TRACING_PREFIXES.iter().any(|prefix| frame.name.starts_with(prefix)))
-        };
-        named.iter().map(|named| (location(named, builder), is_tracing(named))).collect()
+        named.into_iter().map(Some).collect()
     }
 }
 
-fn location(named: &Named, builder: &mut ProfileBuilder) -> Location {
+fn location(named: Option<&Named>, builder: &mut ProfileBuilder) -> Location {
+    let Some(named) = named else {
+        let (name, source_file) = ("[unknown]".to_owned(), String::new());
+        let function = builder.function(Function { name, kind: FrameKind::Unnamed, source_file });
+        return Location { lines: vec![Line { function, number: 0 }], ..Location::default() };
+    };
     let binary = Some(builder.binary((*named.binary).clone()));
     let lines = named.frames.iter().map(|frame| {
         let function = Function {

@@ -1,6 +1,7 @@
 //! The thread that builds profiles from drains. Naming happens here, while recording goes on.
 
 mod locations;
+mod scripts;
 mod timeline;
 
 use std::sync::Arc;
@@ -89,7 +90,12 @@ impl Assembler {
             meta,
             window: Window::new(start_ns, &config),
             config,
-            naming: Naming { namer, codes: HashMap::default(), progress },
+            naming: Naming {
+                namer,
+                codes: HashMap::default(),
+                interpreters: Default::default(),
+                progress,
+            },
             cgroups: cgroups::Paths::default(),
         }
     }
@@ -128,6 +134,7 @@ impl Assembler {
                 CodeNews::Gone(code) => gone.push(code),
             }
         }
+        self.naming.interpreters.by_code = batch.interpreters;
         let samples_before = self.window.accounting.samples;
         let Window { stacks, locations, builder, .. } = &mut self.window;
         let new = batch
@@ -175,7 +182,7 @@ impl Assembler {
             };
             let mut frames =
                 Vec::from_iter(marker.map(|name| builder.bare_location(&name, FrameKind::Marker)));
-            locations.append(raw, leaf.state() != State::Running, &mut frames);
+            locations.append(raw, leaf.state() != State::Running, &mut frames, builder);
             let waits =
                 self.source.leaf_frames(&leaf, &mut |at| self.naming.namer.kernel_variable(at));
             frames.extend(waits.iter().map(|name| builder.bare_location(name, FrameKind::Wait)));
@@ -215,7 +222,8 @@ impl Assembler {
         let duration = Duration::from_nanos(end_ns - window.start_ns);
         // Each profile starts exactly where the last one ended.
         let start = *self.meta.start.get_or_insert_with(|| clock::wall_time(window.start_ns));
-        let meta = Meta { duration, ..self.meta.clone() };
+        let mut meta = Meta { duration, ..self.meta.clone() };
+        meta.add_runtimes(std::mem::take(&mut window.locations.runtimes));
         self.meta.start = Some(clock::resynchronised(start + duration, end_ns));
 
         let jit = window.locations.finish(&mut self.naming, &mut window.builder);

@@ -34,6 +34,7 @@ pub enum Backing {
 }
 
 /// Where to look for a process's files.
+#[derive(Clone)]
 pub struct Whereabouts {
     /// Its folder in `/proc`, while it lives.
     pub folder: Option<PathBuf>,

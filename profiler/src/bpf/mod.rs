@@ -8,6 +8,7 @@ mod plan;
 mod programs;
 pub mod records;
 mod rings;
+mod runtimes;
 mod sizes;
 mod sys;
 mod waits;
@@ -16,7 +17,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
 use profiler_common::control::{CpuStatus, Shared};
 use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 
@@ -24,9 +26,10 @@ pub use counts::{After, Counts, Drained};
 pub use events::{Changes, Events, online_cpus};
 pub use names::Describer;
 pub use plan::{Filter, Pace, Plan, SampledEvent, Tracepoint};
-use programs::Programs;
+use programs::{Log, Programs};
 use rings::Ring;
-pub use rings::{Rings, UnfinishedWalk};
+pub use rings::{Message, Rings, UnfinishedWalk};
+pub use runtimes::{RuntimeLoader, RuntimePrograms};
 use sizes::Sizes;
 pub use sys::SharedArray;
 pub use waits::Waits;
@@ -41,7 +44,16 @@ pub struct Kernel {
     /// What `--buffer-size` comes to.
     pub buffer_bytes: u64,
     pid_marks: PidMarks,
-    programs: Programs,
+    log: Log,
+    /// They are shared with the [`RuntimeLoader`].
+    programs: Arc<Mutex<Option<Programs>>>,
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        // No program may be loaded once the maps that it would use are closed.
+        *self.programs.lock() = None;
+    }
 }
 
 impl Kernel {
@@ -52,7 +64,7 @@ impl Kernel {
         let sizes = Sizes::new(plan, cpus);
         log::debug!("{sizes:?}");
         let mut programs = Programs::load(plan, &sizes, possible_cpus as u32)?;
-        let tick = plan.event.as_ref().map(|_| programs.load_tick()).transpose()?;
+        let tick = plan.event.as_ref().map(|_| programs.load_for_events("on_tick")).transpose()?;
         let iterators = [
             ("find_children", plan.filter.follows_children()),
             ("find_sleepers", plan.follows_waits),
@@ -84,7 +96,8 @@ impl Kernel {
         );
         let events = Events::open(plan, tick, sizes.record_ring_bytes as usize)?;
         let buffer_bytes = sizes.total_bytes(cpus);
-        Ok((Self { events, counts, rings, buffer_bytes, pid_marks, programs }, describer))
+        let (log, programs) = (programs.take_log()?, Arc::new(Mutex::new(Some(programs))));
+        Ok((Self { events, counts, rings, buffer_bytes, pid_marks, log, programs }, describer))
     }
 
     /// The memory that holds the cache of mappings and rules.
@@ -95,7 +108,12 @@ impl Kernel {
     /// The registers of each target whose wait has no stack yet. The first call also opens a wait
     /// for each target that is already off the CPU.
     pub fn find_sleepers(&mut self) -> Result<Vec<UnfinishedWalk>> {
-        let found = self.programs.iterate("find_sleepers")?;
+        let found = self
+            .programs
+            .lock()
+            .as_mut()
+            .context("sampling has ended")?
+            .iterate("find_sleepers")?;
         self.counts.shared.first().control.adopts_sleepers.set(0);
         Ok(UnfinishedWalk::all_in(&found))
     }
@@ -106,12 +124,16 @@ impl Kernel {
         marks.filter_map(|(marks, pid)| (marks.load(Relaxed) & mark::FOLLOWED != 0).then_some(pid))
     }
 
+    pub fn runtime_loader(&self, plan: &Plan) -> RuntimeLoader {
+        RuntimeLoader::new(self.programs.clone(), plan)
+    }
+
     pub fn waits(&self) -> Arc<Waits> {
         self.counts.waits.clone()
     }
 
     pub fn flush_log(&mut self) {
-        self.programs.flush_log();
+        self.log.flush();
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Plan {
     pub user_stacks: bool,
     pub kernel_stacks: bool,
     pub frame_pointers_only: bool,
+    pub reads_runtimes: bool,
+    pub script_lines: bool,
     pub labels_cgroups: bool,
     pub buffer_bytes: Option<u64>,
 }

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
-use aya::maps::{HashMap, Map, MapData, RingBuf};
+use aya::maps::{HashMap, Map, MapData, ProgramArray, RingBuf};
 use aya::programs::{Iter, PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
@@ -24,10 +24,11 @@ const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 const PID_MAX_LIMIT: u32 = 1 << 22;
 
+pub type Log = EbpfLogger<&'static dyn log::Log>;
+
 /// Everything here goes when its descriptors close, so even `kill -9` leaves nothing behind.
 pub struct Programs {
     ebpf: Ebpf,
-    log: EbpfLogger<&'static dyn log::Log>,
 }
 
 impl Programs {
@@ -51,7 +52,7 @@ impl Programs {
             ("PID_MARKS", pid_blocks.into()),
             ("NAME_MARKS", (filter.names.len() + filter.cgroup_ids.len() + 1) as u64),
             ("THREADS", sizes.thread_buckets),
-            ("SEEN", sizes.seen_entries),
+            ("SEEN", sizes.seen_entries / 2),
             ("COUNTS_0", sizes.count_entries),
             ("COUNTS_1", sizes.count_entries),
             ("STACKS", sizes.stack_ring_bytes),
@@ -68,7 +69,7 @@ impl Programs {
         for (name, marks) in filter.names.iter().copied().chain(cgroups) {
             names.insert(name.0, marks | names.get(&name.0, 0).unwrap_or(0), 0)?;
         }
-        Ok(Self { log: EbpfLogger::init(&mut ebpf)?, ebpf })
+        Ok(Self { ebpf })
     }
 
     fn program<'a, T>(&'a mut self, name: &str) -> Result<&'a mut T>
@@ -85,9 +86,9 @@ impl Programs {
         Ok(())
     }
 
-    pub fn load_tick(&mut self) -> Result<ProgramFd> {
-        let program: &mut PerfEvent = self.program("on_tick")?;
-        program.load().context("cannot load the eBPF program on_tick")?;
+    pub fn load_for_events(&mut self, name: &str) -> Result<ProgramFd> {
+        let program: &mut PerfEvent = self.program(name)?;
+        program.load().with_context(|| format!("cannot load the eBPF program {name}"))?;
         Ok(program.fd()?.try_clone()?)
     }
 
@@ -95,6 +96,12 @@ impl Programs {
         let program: &mut RawTracePoint = self.program(name)?;
         program.load().with_context(|| format!("cannot load the eBPF program {name}"))?;
         Ok(program.fd()?.try_clone()?)
+    }
+
+    /// Puts a program in one of the tables that others call through.
+    pub fn make_callable(&mut self, table: &str, index: u32, program: &ProgramFd) -> Result<()> {
+        let map = self.ebpf.map_mut(table).with_context(|| format!("no map {table}"))?;
+        Ok(ProgramArray::try_from(map)?.set(index, program, 0)?)
     }
 
     pub fn load_iterators(&mut self, names: &[&str]) -> Result<()> {
@@ -131,7 +138,7 @@ impl Programs {
             .with_context(|| format!("cannot map {name}"))
     }
 
-    /// Call this only once every program is loaded.
+    /// The map must stay open for as long as programs may be loaded.
     pub fn take_count_map(&mut self, name: &str) -> Result<CountMap> {
         let Some(Map::HashMap(map)) = self.ebpf.take_map(name) else { bail!("no map {name}") };
         Ok(CountMap::new(map)?)
@@ -141,8 +148,8 @@ impl Programs {
         Ok(self.ebpf.take_map(name).with_context(|| format!("no ring {name}"))?.try_into()?)
     }
 
-    pub fn flush_log(&mut self) {
-        self.log.flush();
+    pub fn take_log(&mut self) -> Result<Log> {
+        Ok(EbpfLogger::init(&mut self.ebpf)?)
     }
 }
 
@@ -176,7 +183,7 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         copy_ring_bytes: sizes.copy_ring_bytes,
         stack_ring_bytes: sizes.stack_ring_bytes,
         early_drain_entries: sizes.count_entries / 2,
-        seen_mask: sizes.seen_entries as u32 - 1,
+        seen_mask: sizes.seen_entries as u32 / 2 - 1,
         thread_bucket_mask: sizes.thread_buckets as u32 - 1,
         possible_cpus,
         scratch_per_cpu: if plan.can_be_preempted { scratch::MOST_PER_CPU as u32 } else { 1 },
@@ -191,6 +198,8 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         user_stacks: plan.user_stacks.into(),
         kernel_stacks: plan.kernel_stacks.into(),
         frame_pointers_only: plan.frame_pointers_only.into(),
+        reads_runtimes: plan.reads_runtimes.into(),
+        script_lines: plan.script_lines.into(),
         wall_time: (plan.event.is_some() && plan.follows_waits).into(),
         locks_only: plan.locks_only.into(),
         offsets,

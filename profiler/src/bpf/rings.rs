@@ -1,4 +1,4 @@
-//! Reads the programs' messages: first sightings of stacks, and walks to finish.
+//! Reads the programs' messages: first sightings of stacks and of script functions, and walks to finish.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -6,6 +6,7 @@ use aya::maps::{MapData, RingBuf};
 use bytemuck::Pod;
 use foldhash::HashMap;
 use profiler_common::frame::Frame;
+use profiler_common::runtimes::{FunctionReport, LineTablePiece};
 use profiler_common::stack::{MAX_FRAMES, Miss, Stack, StackPage};
 
 pub struct Rings {
@@ -15,6 +16,24 @@ pub struct Rings {
     miss: Box<Miss>,
     /// The pages of misses that are still being sent, by their sender.
     pages: HashMap<u64, Vec<StackPage>>,
+    /// The same for the line tables of functions.
+    line_tables: HashMap<u32, Vec<u8>>,
+}
+
+/// What comes on the ring of copies.
+pub enum Message {
+    Miss(UnfinishedWalk),
+    /// A script function, and its line table.
+    Function(Box<FunctionReport>, Vec<u8>),
+}
+
+impl Message {
+    pub fn time_ns(&self) -> u64 {
+        match self {
+            Self::Miss(walk) => walk.time_ns,
+            Self::Function(report, _) => report.time_ns,
+        }
+    }
 }
 
 pub struct Ring {
@@ -43,6 +62,7 @@ impl Rings {
             stack: bytemuck::zeroed_box(),
             miss: bytemuck::zeroed_box(),
             pages: HashMap::default(),
+            line_tables: HashMap::default(),
         }
     }
 
@@ -58,17 +78,26 @@ impl Rings {
         });
     }
 
-    pub fn read_misses(&mut self, mut take: impl FnMut(UnfinishedWalk)) {
+    pub fn read_copies(&mut self, mut take: impl FnMut(Message)) {
         self.copies.read(|message| {
             if message.starts_with(&[0; 8]) {
                 if let Some(mut walk) = UnfinishedWalk::first_in(message, &mut self.miss) {
                     walk.pages = self.pages.remove(&self.miss.token.sender()).unwrap_or_default();
                     // Pages whose miss found no room are left over from before.
                     walk.pages.retain(|page| page.token == self.miss.token);
-                    take(walk);
+                    take(Message::Miss(walk));
                 }
             } else if let Ok(page) = bytemuck::try_from_bytes::<StackPage>(message) {
                 self.pages.entry(page.token.sender()).or_default().push(*page);
+            } else if let Ok(piece) = bytemuck::try_from_bytes::<LineTablePiece>(message) {
+                let table = self.line_tables.entry(piece.sender).or_default();
+                if piece.is_first != 0 {
+                    table.clear();
+                }
+                table.extend(piece.bytes.iter().take(piece.length as usize));
+            } else if let Ok(report) = bytemuck::try_from_bytes::<FunctionReport>(message) {
+                let table = self.line_tables.remove(&report.sender).unwrap_or_default();
+                take(Message::Function(Box::new(*report), table));
             }
         });
     }

@@ -159,13 +159,13 @@ impl Collector {
     }
 
     fn read_rings(&mut self) {
-        let mut walks = Vec::new();
-        self.kernel.rings.read_misses(|walk| walks.push(walk));
-        // A walk needs every change to its process up to its own time.
-        if walks.iter().any(|walk| walk.time_ns > self.kernel.events.read_until_ns()) {
+        let mut messages = Vec::new();
+        self.kernel.rings.read_copies(|message| messages.push(message));
+        // Each needs every change to its process up to its own time.
+        if messages.iter().any(|it| it.time_ns() > self.kernel.events.read_until_ns()) {
             self.read_records();
         }
-        walks.into_iter().for_each(|walk| self.unwinder.queue.add_miss(walk));
+        self.unwinder.queue.add_messages(messages);
         self.kernel.rings.read_stacks(|stack| self.pending.new_stacks.push(stack.into()));
     }
 

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use profiler_common::stack::ProgramId;
 
 use program::{History, Program};
-pub use view::{Span, View};
+pub use view::{Span, View, whereabouts};
 
 use crate::bpf::Changes;
 use crate::bpf::records::Change;
@@ -105,7 +105,7 @@ impl ProcessTable {
     }
 
     /// The nearest ancestors of a process, and then zeroes.
-    fn ancestors(&self, mut pid: u32) -> [u32; 4] {
+    pub fn ancestors(&self, mut pid: u32) -> [u32; 4] {
         std::array::from_fn(|_| {
             let latest = self.histories.get(&pid).and_then(|history| history.0.last());
             pid = latest.map_or(0, |program| program.parent);

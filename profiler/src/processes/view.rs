@@ -41,6 +41,7 @@ pub struct Span {
     pub start: u64,
     pub end: u64,
     pub bias: u64,
+    pub code: KnownCode,
 }
 
 impl<'a> View<'a> {
@@ -144,12 +145,7 @@ impl<'a> View<'a> {
     }
 
     pub fn whereabouts(&self) -> &Whereabouts {
-        self.whereabouts.get_or_init(|| {
-            let folder = procfs::folder(self.id.pid, self.id.tid);
-            let others = self.living_ancestors().map(|pid| format!("/proc/{pid}").into());
-            let folders = folder.clone().into_iter().chain(others).chain(["/proc/self".into()]);
-            Whereabouts { root: self.finder.first_root(folders), folder }
-        })
+        self.whereabouts.get_or_init(|| whereabouts(self.finder, &self.id, self.ancestors))
     }
 
     pub fn frame(&self, address: u64) -> Option<(Frame, KnownCode)> {
@@ -163,10 +159,10 @@ impl<'a> View<'a> {
             let mut start = mapping.start;
             // The vsyscall page lies among the kernel's addresses.
             while start < mapping.end.min(1 << 63)
-                && let Some((frame, _)) = self.frame_in(mapping, start)
+                && let Some((frame, code)) = self.frame_in(mapping, start)
             {
                 let end = mapping.end.min(start + (1 << 32) - u64::from(frame.offset()));
-                spans.push(Span { start, end, bias: frame.0.wrapping_sub(start) });
+                spans.push(Span { start, end, bias: frame.0.wrapping_sub(start), code });
                 start = end;
             }
         }
@@ -211,4 +207,13 @@ impl<'a> View<'a> {
         self.with_program(|program| program.anonymous_code = AnonymousCode { process, spans });
         Some(code)
     }
+}
+
+/// Where a program's files are. If it has gone, those of its nearest living ancestor stand in.
+pub fn whereabouts(finder: &Finder, program: &ProgramId, ancestors: [u32; 4]) -> Whereabouts {
+    let folder = procfs::folder(program.pid, program.tid);
+    let others =
+        ancestors.into_iter().filter(|&pid| pid != 0).map(|pid| format!("/proc/{pid}").into());
+    let folders = folder.clone().into_iter().chain(others).chain(["/proc/self".into()]);
+    Whereabouts { root: finder.first_root(folders), folder }
 }

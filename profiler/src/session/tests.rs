@@ -40,7 +40,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 fn batch(end_ns: u64, samples: &[(u64, Option<Reason>)]) -> Batch {
     let entry = |&(count, flaw): &(u64, Option<Reason>)| {
         let id = StackId(flaw.map_or(0, |reason| reason as u64));
-        let stack = Arc::new(RawStack { id, frames: Box::default(), flaw });
+        let stack = Arc::new(RawStack::bare(id, flaw));
         (CountKey::zeroed(), Count { count, weight: count, ..Count::zeroed() }, stack)
     };
     Batch { end_ns, counts: samples.iter().map(entry).collect(), ..Batch::default() }

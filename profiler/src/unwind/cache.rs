@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use parking_lot::Mutex;
 use profiler_common::cache::{Cache, CodeSize, MAX_MAPPINGS, chunk_key};
 use profiler_common::control::Shared;
 use profiler_common::frame::Frame;
+use profiler_common::runtimes::Description;
 
 use super::writer::{self, Writer};
 use crate::bpf::SharedArray;
@@ -33,8 +35,9 @@ impl KernelCache {
         Self { shared, programs: Mutex::default(), chunks: Mutex::default() }
     }
 
-    pub fn write_mappings(&self, key: u64, size: CodeSize, mut spans: Vec<Span>) {
-        let mut words = vec![if spans.len() > MAX_MAPPINGS { UNKNOWN_SIZE } else { size }];
+    pub fn write_mappings(&self, key: u64, size: CodeSize, runtime_key: u64, mut spans: Vec<Span>) {
+        let mut words =
+            vec![if spans.len() > MAX_MAPPINGS { UNKNOWN_SIZE } else { size }, runtime_key];
         if spans.len() > MAX_MAPPINGS {
             // The largest hold the most samples. The rest are walked from copies.
             spans.sort_by_key(|span| std::cmp::Reverse(span.end - span.start));
@@ -43,6 +46,17 @@ impl KernelCache {
         }
         words.extend(spans.iter().flat_map(|span| [span.start, span.end, span.bias]));
         self.programs.lock().insert(&(**self).programs, key, &words, spans.len());
+    }
+
+    pub fn write_runtime(&self, key: u64, description: &Description) {
+        let mut known = Description::zeroed();
+        if self.describe_runtime(key, &mut known)
+            && bytemuck::bytes_of(&known) == bytemuck::bytes_of(description)
+        {
+            return;
+        }
+        let words: &[u64; 16] = bytemuck::cast_ref(description);
+        self.programs.lock().insert(&(**self).programs, key, words, 0);
     }
 
     /// Drops a program's mappings. This cannot wait, since a stale hit is never corrected.

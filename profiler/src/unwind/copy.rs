@@ -4,6 +4,7 @@ use profiler_common::stack::{COPIED_PAGE_BYTES as PAGE_BYTES, StackPage};
 use profiler_common::walk::Memory;
 
 /// The pages that came with a miss, in order of address.
+#[derive(Clone, Copy)]
 pub struct StackCopy<'a>(pub &'a [StackPage]);
 
 impl Memory for StackCopy<'_> {

@@ -6,6 +6,7 @@ mod cache;
 mod copy;
 mod queue;
 pub mod rules;
+mod scripts;
 mod stacks;
 mod walker;
 mod writer;
@@ -23,6 +24,7 @@ use cache::KernelCache;
 use copy::StackCopy;
 use queue::Job;
 pub use queue::{Drain, Queue};
+use scripts::Scripts;
 use stacks::StackTable;
 pub use stacks::starts_epoch;
 use walker::Walker;
@@ -30,8 +32,8 @@ use walker::Walker;
 use crate::batch::Batch;
 use crate::binaries::worker::Worker;
 use crate::binaries::{CodeNews, Finder, LiveMemory};
-use crate::bpf::{Changes, Kernel, Plan, Waits};
-use crate::processes::{ProcessTable, View};
+use crate::bpf::{Changes, Kernel, Plan, UnfinishedWalk, Waits};
+use crate::processes::{self, ProcessTable, View};
 use crate::{clock, procfs};
 
 /// Ticks this far apart catch most processes once at most.
@@ -44,6 +46,7 @@ pub struct Unwinder {
     finder: Finder,
     stacks: Mutex<StackTable>,
     cache: Arc<KernelCache>,
+    scripts: Arc<Scripts>,
     waits: Arc<Waits>,
     frame_pointers_only: bool,
     /// Most processes are then sampled once at most, so their files are not all opened at first.
@@ -58,6 +61,7 @@ impl Unwinder {
             finder: Finder::default(),
             stacks: Mutex::default(),
             cache: Arc::new(KernelCache::new(kernel.shared())),
+            scripts: Arc::new(Scripts::new(kernel.runtime_loader(plan), plan)),
             waits: kernel.waits(),
             frame_pointers_only: plan.frame_pointers_only,
             samples_seldom: !plan.follows_waits && plan.tick_ns() >= Some(SELDOM_NS),
@@ -72,9 +76,10 @@ impl Unwinder {
 
     /// Does the queue's jobs until it is closed, or until nothing takes the batches.
     pub fn serve(self: Arc<Self>, batches: &SyncSender<Batch>) {
-        let (cache, frame_pointers_only) = (self.cache.clone(), self.frame_pointers_only);
-        let mut worker =
-            Worker::new("unwinder", move || Walker::new(cache.clone(), frame_pointers_only));
+        let this = self.clone();
+        let make_walker =
+            move || Walker::new(this.cache.clone(), this.scripts.clone(), this.frame_pointers_only);
+        let mut worker = Worker::new("unwinder", make_walker);
         loop {
             let (this, batches) = (self.clone(), batches.clone());
             let ended = worker.run(move |walker| this.do_jobs(walker, &batches));
@@ -90,20 +95,18 @@ impl Unwinder {
         while let Some(job) = self.queue.current() {
             match &*job {
                 Job::Miss { walk, is_copy_dropped } => {
-                    walk.unpack_into(&mut miss);
-                    if *is_copy_dropped {
-                        miss.copy_end = Reason::CopyRingFull as u32;
-                    }
-                    self.finish_from_copy(walker, &mut miss, StackCopy(&walk.pages));
+                    self.finish_from_copy(walker, walk, *is_copy_dropped, &mut miss);
                     self.stacks.lock().add_as(miss.token, &miss.stack);
                 }
                 Job::Sleeper(walk) => {
-                    walk.unpack_into(&mut miss);
-                    if !self.finish_sleeper(walker, &mut miss) {
-                        walk.unpack_into(&mut miss);
-                        miss.stack.truncate(Reason::ThreadMovedOn);
-                    }
+                    self.finish_sleeper(walker, walk, &mut miss);
                     self.stacks.lock().add_as(miss.token, &miss.stack);
+                }
+                Job::Function(report, line_table) => {
+                    self.scripts.add_function(report, line_table, &|| {
+                        let ancestors = self.processes.lock().ancestors(report.program.pid);
+                        processes::whereabouts(&self.finder, &report.program, ancestors)
+                    });
                 }
                 Job::Drain(drain) => {
                     let drain = drain.lock().take().unwrap_or_default();
@@ -126,24 +129,70 @@ impl Unwinder {
         View::new(&self.processes, &self.finder, miss.program, miss.cursor.pc, miss.time_ns)
     }
 
-    fn finish_from_copy(&self, walker: &mut Walker, miss: &mut Miss, copy: StackCopy<'_>) {
+    fn is_still_waiting(&self, miss: &Miss) -> bool {
+        self.waits.is_still_waiting(miss.global_tid, miss.token)
+    }
+
+    fn finish_from_copy(
+        &self,
+        walker: &mut Walker,
+        walk: &UnfinishedWalk,
+        is_copy_dropped: bool,
+        miss: &mut Miss,
+    ) {
+        walk.unpack_into(miss);
         let mut view = self.view(miss);
-        if !(self.samples_seldom && view.is_first_walk) {
+        let may_be_last = self.samples_seldom && view.is_first_walk;
+        if !may_be_last {
             walker.publish_mappings(miss, &mut view);
         }
-        let copy_end = Reason::from_code(miss.copy_end.into()).unwrap_or(Reason::BeyondCopy);
+        let copy_end = if is_copy_dropped {
+            Some(Reason::CopyRingFull)
+        } else {
+            Reason::from_code(miss.copy_end.into())
+        };
+        let (copy, copy_end) = (StackCopy(&walk.pages), copy_end.unwrap_or(Reason::BeyondCopy));
+        let Some(sighting) = walker.finish(miss, copy, copy_end, &view) else { return };
+        if miss.stack.has_read_scripts() {
+            return;
+        }
+        // The kernel did not know of the runtime. A thread that is blocked still has its frames.
+        let is_blocked = self.is_still_waiting(miss);
+        walk.unpack_into(miss);
+        if may_be_last {
+            walker.publish_mappings(miss, &mut view);
+        }
+        if is_blocked {
+            self.scripts.read_blocked(miss, &sighting, &view);
+            if !self.is_still_waiting(miss) {
+                walk.unpack_into(miss);
+            }
+        }
         walker.finish(miss, copy, copy_end, &view);
     }
 
-    /// Returns false if the thread has run meanwhile, so that its memory no longer went with its
-    /// registers.
-    fn finish_sleeper(&self, walker: &mut Walker, miss: &mut Miss) -> bool {
-        let has_user_stack = miss.program.key != 0;
-        if has_user_stack {
-            let (view, memory) = (self.view(miss), LiveMemory::new(&miss.program));
-            walker.finish(miss, memory, Reason::UnreadableStack, &view);
+    fn finish_sleeper(&self, walker: &mut Walker, walk: &UnfinishedWalk, miss: &mut Miss) {
+        walk.unpack_into(miss);
+        // It has no user stack.
+        if miss.program.key == 0 {
+            return;
         }
-        !has_user_stack || self.waits.is_still_waiting(miss.global_tid, miss.token)
+        let view = self.view(miss);
+        let mut finish = |miss: &mut Miss| {
+            walker.finish(miss, LiveMemory::new(&miss.program), Reason::UnreadableStack, &view)
+        };
+        if let Some(sighting) = finish(miss) {
+            // Script frames go before native ones, so the walk starts again.
+            walk.unpack_into(miss);
+            sighting.publish(&miss.program, &view, &self.cache);
+            self.scripts.read_blocked(miss, &sighting, &view);
+            finish(miss);
+        }
+        // Once a thread has run, its memory no longer goes with its registers.
+        if !self.is_still_waiting(miss) {
+            walk.unpack_into(miss);
+            miss.stack.truncate(Reason::ThreadMovedOn);
+        }
     }
 
     fn resolve(&self, walker: &mut Walker, drain: Drain) -> Batch {
@@ -152,31 +201,36 @@ impl Unwinder {
             drained.counts[index].1.labels.leaf.detail = procfs::name(pid).unwrap_or_default();
         }
         let mut stacks = self.stacks.lock();
-        new_stacks.into_iter().for_each(|stack| drop(stacks.add(stack)));
+        new_stacks.into_iter().for_each(|stack| stacks.add(stack));
+        let interpreters = self.scripts.interpreters();
+        let mut stack_of = |id| stacks.get(id, |stack| self.scripts.merge(stack, &interpreters));
         let counts =
-            drained.counts.into_iter().map(|(key, count)| (key, count, stacks.get(key.stack)));
+            drained.counts.into_iter().map(|(key, count)| (key, count, stack_of(key.stack)));
         let counts = counts.collect();
         // A wait that is still open may outlast its process's place in the table.
         for id in HashSet::from_iter(drained.held_stacks) {
-            self.finder.keep(stacks.get(id).frames.iter().filter_map(
+            self.finder.keep(stack_of(id).frames.iter().filter_map(
                 |frame| match frame.payload() {
                     Payload::Native { code, .. } => Some(code),
                     _ => None,
                 },
             ));
         }
+        self.scripts.finish_drain();
         stacks.finish_drain();
 
         let code_news = self.finder.take_news();
         for news in &code_news {
             if let CodeNews::Gone(code) = news {
                 walker.forget(*code);
+                self.scripts.forget(*code);
             }
         }
         Batch {
             end_ns: drained.time_ns,
             code_news,
             counts,
+            interpreters,
             missed_ticks: drained.missed_ticks,
             throttles,
             admitted: drained.admitted,

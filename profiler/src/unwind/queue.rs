@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
+use profiler_common::runtimes::FunctionReport;
 use profiler_common::stack::StackPage;
 
 use crate::batch::{RawStack, Reply};
-use crate::bpf::{Drained, UnfinishedWalk};
+use crate::bpf::{Drained, Message, UnfinishedWalk};
 
 /// If unwinding is this far behind, the collector waits, and the kernel counts what is lost.
 const MOST_DRAINS: usize = 256;
@@ -15,6 +16,8 @@ const MOST_DRAINS: usize = 256;
 pub enum Job {
     /// A walk that missed the kernel's cache.
     Miss { walk: UnfinishedWalk, is_copy_dropped: bool },
+    /// A script function, and its line table.
+    Function(Box<FunctionReport>, Vec<u8>),
     /// A thread that an iterator found off the CPU.
     Sleeper(UnfinishedWalk),
     /// It is taken out as it is done.
@@ -62,15 +65,23 @@ impl Queue {
         self.changed.notify_all();
     }
 
-    pub fn add_miss(&self, mut walk: UnfinishedWalk) {
-        self.change(|waiting| {
-            let is_copy_dropped = waiting.pages + walk.pages.len() > self.most_pages;
-            if is_copy_dropped {
-                walk.pages = Vec::new();
-            }
-            waiting.pages += walk.pages.len();
-            waiting.in_order.push_back(Job::Miss { walk, is_copy_dropped });
-        });
+    pub fn add_messages(&self, messages: Vec<Message>) {
+        for message in messages {
+            self.change(|waiting| {
+                let job = match message {
+                    Message::Function(report, line_table) => Job::Function(report, line_table),
+                    Message::Miss(mut walk) => {
+                        let is_copy_dropped = waiting.pages + walk.pages.len() > self.most_pages;
+                        if is_copy_dropped {
+                            walk.pages = Vec::new();
+                        }
+                        waiting.pages += walk.pages.len();
+                        Job::Miss { walk, is_copy_dropped }
+                    }
+                };
+                waiting.in_order.push_back(job);
+            });
+        }
     }
 
     pub fn add_sleepers(&self, walks: Vec<UnfinishedWalk>) {

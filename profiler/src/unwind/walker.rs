@@ -6,23 +6,25 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::arch::{Kind, Rule};
-use profiler_common::cache::{CHUNK_BYTES, Mapped, row};
+use profiler_common::cache::{CHUNK_BYTES, Mapped, NO_RUNTIME, row};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
-use profiler_common::stack::Miss;
+use profiler_common::stack::{Miss, ProgramId};
 use profiler_common::walk::{Code, Located, Memory, Progress};
 
 use super::cache::{KernelCache, UNKNOWN_SIZE};
 use super::rules::{Elf, Landmarks, RuleMaker};
+use super::scripts::{Scripts, Sighting};
 use crate::binaries::worker::reading;
 use crate::binaries::{CodeFile, CodeId, Contents, LiveMemory};
-use crate::processes::View;
+use crate::processes::{Span, View};
 
 /// A program that is starting maps new code while its files are being opened.
 const MOST_TRIES_TO_PUBLISH: usize = 4;
 
 pub struct Walker {
     cache: Arc<KernelCache>,
+    scripts: Arc<Scripts>,
     frame_pointers_only: bool,
     maker: RuleMaker,
     landmarks: HashMap<CodeId, Landmarks>,
@@ -31,25 +33,27 @@ pub struct Walker {
 }
 
 impl Walker {
-    pub fn new(cache: Arc<KernelCache>, frame_pointers_only: bool) -> Self {
+    pub fn new(cache: Arc<KernelCache>, scripts: Arc<Scripts>, frame_pointers_only: bool) -> Self {
         let (maker, landmarks, read) = Default::default();
-        Self { cache, frame_pointers_only, maker, landmarks, read }
+        Self { cache, scripts, frame_pointers_only, maker, landmarks, read }
     }
 
     /// Walks on until `miss.stack` is whole or marked. `unreadable` is the reason to give if the
-    /// walk needs a word that `stack` lacks.
+    /// walk needs a word that `stack` lacks. Returns the interpreter that it went through, if any.
     pub fn finish(
         &mut self,
         miss: &mut Miss,
         stack: impl Memory,
         unreadable: Reason,
         view: &View<'_>,
-    ) {
-        let mut walked = Walked { walker: self, view, stack, code: LiveMemory::new(&miss.program) };
+    ) -> Option<Sighting> {
+        let code = LiveMemory::new(&miss.program);
+        let mut walked = Walked { walker: self, view, stack, code, sighting: None };
         while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
         if miss.stack.truncation() == Some(Reason::UnreadableStack) {
             miss.stack.truncate(unreadable);
         }
+        walked.sighting
     }
 
     /// Gives the kernel a sampled program's mappings, unless it has what this miss needs.
@@ -61,15 +65,27 @@ impl Walker {
             Some(Mapped::At(_)) => true,
             Some(Mapped::Outside(known)) => known == size && view.frame(pc).is_none(),
         };
+        let lacks_runtime = |(_, key)| key != NO_RUNTIME && self.cache.programs.find(key).is_none();
+        let is_current = is_current && !self.cache.program(program.key).is_some_and(lacks_runtime);
         for _ in 0..MOST_TRIES_TO_PUBLISH {
             if is_current || !view.refresh() {
                 return;
             }
             let spans = view.spans();
-            if view.if_unchanged(|| self.cache.write_mappings(program.key, size, spans)) {
+            let runtime_key = self.publish_runtime(program, &spans, view).unwrap_or(NO_RUNTIME);
+            if view
+                .if_unchanged(|| self.cache.write_mappings(program.key, size, runtime_key, spans))
+            {
                 return;
             }
         }
+    }
+
+    /// Returns the key under which the kernel now has the description of the program's runtime.
+    fn publish_runtime(&self, program: &ProgramId, spans: &[Span], view: &View<'_>) -> Option<u64> {
+        let first_frame = |span: &Span| Frame(span.start.wrapping_add(span.bias));
+        let sight = |span: &Span| self.scripts.sight(span.start, first_frame(span), &span.code);
+        spans.iter().find_map(sight)?.publish(program, view, &self.cache)
     }
 
     /// Rules are made once, so what they were made from need not stay in memory.
@@ -109,6 +125,7 @@ struct Walked<'a, M> {
     view: &'a View<'a>,
     stack: M,
     code: LiveMemory,
+    sighting: Option<Sighting>,
 }
 
 impl<M: Memory> Memory for Walked<'_, M> {
@@ -120,6 +137,9 @@ impl<M: Memory> Memory for Walked<'_, M> {
 impl<M> Code for Walked<'_, M> {
     fn locate(&mut self, address: u64) -> Located {
         let Some((frame, code)) = self.view.frame(address) else { return Located::NotCode };
+        if self.sighting.is_none() {
+            self.sighting = self.walker.scripts.sight(address, frame, &code);
+        }
         let rule = if self.walker.frame_pointers_only {
             Rule::frame_pointer(Reason::NoFramePointer).pack()
         } else if code.id.is_anonymous() {

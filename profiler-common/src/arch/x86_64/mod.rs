@@ -23,6 +23,12 @@ pub const KERNEL_IMAGE_START: u64 = 0xffff_ffff_8000_0000;
 /// The numbers of the system calls `futex`, `futex_waitv` and `futex_wait`.
 pub const FUTEX_CALLS: [u64; 3] = [202, 449, 455];
 
+/// What `pthread_self` returns in the thread that has this thread pointer, with glibc or musl.
+#[inline(always)]
+pub const fn pthread_self(thread_pointer: u64) -> u64 {
+    thread_pointer
+}
+
 /// Keeps an eBPF program's later accesses after the load that it has just made. x86-64 never
 /// reorders those, so there is nothing to do.
 #[inline(always)]

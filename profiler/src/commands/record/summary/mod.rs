@@ -93,6 +93,10 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
             Reason::SwitchRate => "--min-wait makes every wait get a stack",
             Reason::Nested => "they came while the profiler was already busy on that CPU",
+            Reason::ScriptFramesUnread => {
+                "they came before the runtime was recognised; record for longer"
+            }
+            Reason::CorruptScriptFrames => "see docs/languages.md",
             _ => "see docs/unwinding.md",
         };
         let (share, name) = (accounting.share(count), reason.name());

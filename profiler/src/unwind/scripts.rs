@@ -1,0 +1,194 @@
+//! Finds the interpreters among the targets' files, and keeps the script functions that they report.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use profiler_common::frame::{Frame, Payload, ScriptId};
+use profiler_common::reason::Reason;
+use profiler_common::runtimes::{Description, FunctionReport, Workspace};
+use profiler_common::stack::{Miss, ProgramId};
+
+use super::cache::KernelCache;
+use super::stacks::Recent;
+use crate::batch::RawStack;
+use crate::binaries::worker::reading;
+use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts};
+use crate::bpf::{Plan, RuntimeLoader};
+use crate::clock;
+use crate::processes::View;
+use crate::runtimes::{self, Interpreter, Language, LiveProcess, Role, ScriptFunction, Sources};
+
+pub struct Scripts {
+    /// It is empty if no runtime is to be read.
+    languages: Vec<Arc<dyn Language>>,
+    loader: RuntimeLoader,
+    wants_lines: bool,
+    /// Each file that has been looked at.
+    interpreters: Mutex<HashMap<CodeId, Option<Arc<Interpreter>>>>,
+    /// A function that is not to be shown is `None`.
+    functions: Mutex<Recent<ScriptId, Option<Arc<ScriptFunction>>>>,
+}
+
+/// An interpreter in one process.
+pub struct Sighting {
+    interpreter: Arc<Interpreter>,
+    bias: u64,
+}
+
+impl Scripts {
+    pub fn new(loader: RuntimeLoader, plan: &Plan) -> Self {
+        let languages = if plan.reads_runtimes { runtimes::languages() } else { Vec::new() };
+        let (interpreters, functions) = Default::default();
+        Self { languages, loader, wants_lines: plan.script_lines, interpreters, functions }
+    }
+
+    /// The interpreter whose code is at `address`, if its frames can be read.
+    pub fn sight(&self, address: u64, frame: Frame, code: &Code) -> Option<Sighting> {
+        let file = file_of(code).filter(|_| !self.languages.is_empty())?;
+        let known = self.interpreters.lock().get(&code.id).cloned();
+        let interpreter = known.unwrap_or_else(|| {
+            let found = self.detect(file).map(Arc::new);
+            self.interpreters.lock().insert(code.id, found.clone());
+            found
+        });
+        let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
+        Some(Sighting { interpreter, bias: bias(file, address, frame)? })
+    }
+
+    fn detect(&self, file: &Arc<CodeFile>) -> Option<Interpreter> {
+        let found = reading(file.place(), || Interpreter::detect(&self.languages, file));
+        file.bytes().release_pages();
+        let mut interpreter = found??;
+        if interpreter.runtime.supported
+            && let Err(error) = self.loader.load(interpreter.language.programs())
+        {
+            log::debug!("{error:#}");
+            log::warn!(
+                "this kernel refused the {} program; -v shows why",
+                interpreter.runtime.name
+            );
+            interpreter.give_up();
+        }
+        Some(interpreter)
+    }
+
+    pub fn interpreters(&self) -> HashMap<CodeId, Arc<Interpreter>> {
+        let interpreters = self.interpreters.lock();
+        interpreters.iter().filter_map(|(&code, found)| Some((code, found.clone()?))).collect()
+    }
+
+    pub fn forget(&self, code: CodeId) {
+        self.interpreters.lock().remove(&code);
+    }
+
+    pub fn finish_drain(&self) {
+        self.functions.lock().finish_drain();
+    }
+
+    fn is_known(&self, function: ScriptId) -> bool {
+        self.functions.lock().get(&function).is_some()
+    }
+
+    pub fn add_function(
+        &self,
+        report: &FunctionReport,
+        line_table: &[u8],
+        whereabouts: &dyn Fn() -> Whereabouts,
+    ) {
+        let language = self.languages.iter().find(|it| it.id() as u32 == report.runtime);
+        if let Some(language) = language.filter(|_| !self.is_known(report.id)) {
+            let process_started = clock::wall_time(report.program.started_ns);
+            let sources = Sources { whereabouts, process_started };
+            let function = ScriptFunction::new(language, report, line_table, &sources);
+            self.functions.lock().get_or_add(report.id, || function.map(Arc::new));
+        }
+    }
+
+    /// Adds the script frames of a thread that is blocked.
+    pub fn read_blocked(&self, miss: &mut Miss, sighting: &Sighting, view: &View<'_>) {
+        let Some(description) = sighting.describe(&miss.program, view) else { return };
+        let mut workspace = bytemuck::zeroed_box::<Workspace>();
+        (workspace.description, workspace.thread_pointer) = (description, miss.thread_pointer);
+        (workspace.wants_lines, workspace.report.program) = (self.wants_lines.into(), miss.program);
+        let (memory, is_known) = (LiveMemory::new(&miss.program), |id| self.is_known(id));
+        let mut process = LiveProcess { memory, is_known: &is_known, reports: Vec::new() };
+        sighting.interpreter.language.walk(&mut workspace, &mut miss.stack, &mut process);
+        for (report, line_table) in &process.reports {
+            self.add_function(report, line_table, &|| view.whereabouts().clone());
+        }
+    }
+
+    /// The stack with its script frames in their places, or `None` if it stays as it is.
+    pub fn merge(
+        &self,
+        stack: &RawStack,
+        interpreters: &HashMap<CodeId, Arc<Interpreter>>,
+    ) -> Option<RawStack> {
+        let role = |frame: Frame| {
+            interpreters.get(&frame.code()).map_or(Role::Other, |it| it.role(frame.offset()))
+        };
+        let matters = |frame: &Frame| match frame.payload() {
+            Payload::Script { .. } => true,
+            Payload::Native { .. } => role(*frame) == Role::EvalLoop,
+            Payload::Kernel { .. } => false,
+        };
+        stack.frames.iter().any(matters).then_some(())?;
+        let mut merged = runtimes::merge(&stack.frames, stack.flaw.is_some(), role);
+        let (mut known, mut functions) = (self.functions.lock(), Vec::new());
+        merged.frames.retain(|frame| {
+            let Payload::Script { function, .. } = frame.payload() else { return true };
+            let found = known.get(&function);
+            merged.lacks_scripts |= found.is_none();
+            found.cloned().flatten().map(|function| functions.push(function)).is_some()
+        });
+        Some(RawStack {
+            id: stack.id,
+            frames: merged.frames.into(),
+            functions: functions.into(),
+            flaw: stack.flaw.or(merged.lacks_scripts.then_some(Reason::ScriptFramesUnread)),
+        })
+    }
+}
+
+impl Sighting {
+    /// Describes the runtime to the kernel, and returns the key of the description.
+    pub fn publish(
+        &self,
+        program: &ProgramId,
+        view: &View<'_>,
+        cache: &KernelCache,
+    ) -> Option<u64> {
+        cache.write_runtime(program.runtime_key(), &self.describe(program, view)?);
+        Some(program.runtime_key())
+    }
+
+    fn describe(&self, program: &ProgramId, view: &View<'_>) -> Option<Description> {
+        let address = program.end_code.wrapping_sub(1);
+        let executable = view.frame(address).and_then(|(frame, code)| {
+            let file = file_of(&code).filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
+            Some((file.clone(), bias(file, address, frame)?))
+        });
+        match executable {
+            None => self.interpreter.describe(self.bias, None),
+            Some((file, bias)) => reading(file.place(), || {
+                self.interpreter.describe(self.bias, Some((file.bytes(), bias)))
+            })?,
+        }
+    }
+}
+
+fn file_of(code: &Code) -> Option<&Arc<CodeFile>> {
+    if let Contents::File(file) = &code.contents { Some(file) } else { None }
+}
+
+/// What a process has added to the file's own addresses, given that `frame` is at `address`.
+fn bias(file: &CodeFile, address: u64, frame: Frame) -> Option<u64> {
+    // A mapping starts and ends with its pages, so it may reach beyond its segment.
+    let offset = u64::from(frame.offset());
+    let code = file.layout().segments.iter().filter(|segment| segment.is_code);
+    let segment = code.min_by_key(|it| {
+        it.offset.saturating_sub(offset) + offset.saturating_sub(it.offset + it.size)
+    })?;
+    Some(address.wrapping_sub(offset.wrapping_sub(segment.offset)).wrapping_sub(segment.address))
+}
