@@ -54,11 +54,18 @@ fn shell() -> Result<()> {
 
 fn python() -> Result<()> {
     let bin = packages::install_python_linters()?;
-    for file in source_files(&["*.py"])? {
-        for check in [&["check", "--extend-select=ANN,B,I,UP"][..], &["format", "--check"]] {
-            let flags = ["--quiet", "--no-cache", "--line-length=100", &file];
-            command(bin.join("ruff")).args(check).args(flags).run()?;
-        }
+    let ruff = |action: &[&str], files: &[String]| {
+        let flags = ["--quiet", "--no-cache", "--line-length=100"];
+        command(bin.join("ruff")).args(action).args(flags).args(files).run()
+    };
+    let files = source_files(&["*.py"])?;
+    ruff(&["format", "--check"], &files)?;
+    // Workloads need no types, and must run on the oldest Python that we read.
+    let (workloads, typed): (Vec<_>, _) =
+        files.into_iter().partition(|file| file.starts_with("tests/workloads/"));
+    ruff(&["check", "--extend-select=B,I,UP", "--target-version=py38"], &workloads)?;
+    for file in typed {
+        ruff(&["check", "--extend-select=ANN,B,I,UP"], std::slice::from_ref(&file))?;
         let flags = ["--strict", "--ignore-missing-imports", "--no-error-summary", &file];
         let cache = target_dir().join("mypy");
         command(bin.join("mypy")).args(flags).env("MYPY_CACHE_DIR", cache).run()?;

@@ -5,6 +5,7 @@ mod irreversible;
 mod machine;
 mod modes;
 mod privileges;
+mod python;
 
 use std::fs;
 use std::sync::LazyLock;
