@@ -39,6 +39,12 @@ enum Task {
     Lint,
     /// Rebuild the committed eBPF object
     BuildEbpf,
+    /// Install the Pythons that the tests run, and print the variables that name them
+    Pythons {
+        /// Install every supported version, not only the newest
+        #[arg(long)]
+        all: bool,
+    },
     /// Rewrite the committed table of CPython's offsets from each version's headers
     PythonLayouts,
     /// Run the kernel-facing tests, or a command, in QEMU on Debian's kernels
@@ -57,6 +63,7 @@ fn main() -> ExitCode {
         Task::Test { all } => test::run(all),
         Task::Lint => packages::install_for_tests().and_then(|()| lint::all()),
         Task::BuildEbpf => ebpf::build(),
+        Task::Pythons { all } => python::print_variables(all),
         Task::PythonLayouts => python::layouts::write(),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),

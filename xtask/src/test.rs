@@ -12,7 +12,7 @@ pub fn run(all_versions: bool) -> Result<()> {
     let start = Instant::now();
     ebpf::ensure_fresh()?;
     packages::install_for_tests()?;
-    let mut variables = vec![("PROFILER_PYTHONS", python::install_for_tests(all_versions)?)];
+    let mut variables = python::install_for_tests(all_versions)?;
     if all_versions {
         python::layouts::ensure_fresh()?;
         variables.push(("PROFILER_TEST_ALL", "1".into()));
