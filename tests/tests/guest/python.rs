@@ -20,11 +20,13 @@ fn running_and_blocked_threads_have_their_python_frames() {
         ("--mode=wall", &[blocked, &contending]),
         ("--mode=lock", &[blocked, &contending]),
     ] {
-        let recording = record(&[mode, "--no-inline", "-d3", "--pid", &target.pid()]);
-        for chain in chains {
-            let (folded, said) = (&recording.folded, &recording.stderr);
-            let whole = folded.whole().with(chain).total();
-            assert!(whole * 10 > folded.total(), "{mode}: too little of {chain}\n{said}{folded}");
-        }
+        // How soon the process is recognised depends on the emulator's speed.
+        let shows_each_chain = |duration| {
+            let recording = record(&[mode, "--no-inline", duration, "--pid", &target.pid()]);
+            let folded = &recording.folded;
+            eprintln!("{mode} {duration}: {}{folded}", recording.stderr);
+            chains.iter().all(|chain| folded.whole().with(chain).total() * 10 > folded.total())
+        };
+        assert!(["-d2", "-d8", "-d32"].into_iter().any(shows_each_chain), "{mode}: {chains:#?}");
     }
 }

@@ -18,7 +18,7 @@ print(json.dumps({
     'minor': sys.version_info.minor,
     'release': sys.version.split()[0],
     'is_free_threaded': 't' in sys.abiflags,
-    'is_on_musl': 'ld-musl' in open('/proc/self/maps').read(),
+    'is_on_musl': 'musl' in open('/proc/self/maps').read(),
     'has_ctypes': bool(importlib.util.find_spec('_ctypes')),
 }))";
 

@@ -46,17 +46,18 @@ fn the_summary_names_the_slow_handler_of_flask_under_gunicorn() {
 #[test]
 fn shares_agree_with_py_spy() {
     let py_spy = std::env::var("PROFILER_PY_SPY");
-    let py_spy = py_spy.expect("no py-spy: run `export $(cargo xtask pythons)` first");
+    let py_spy = py_spy.expect("no py-spy: set the variables that `cargo xtask pythons` prints");
     let (target, dir) = (Python::debian().start("shares.py", &[]), tempfile::tempdir().unwrap());
     let flags = ["record", "--nonblocking", "--format=raw", "--rate=499", "--duration=4"];
     succeed(command(py_spy).args(flags).args(["-p", &target.pid(), "-o", "raw"]).current_dir(&dir));
     let theirs = Folded::parse(&fs::read_to_string(dir.path().join("raw")).unwrap());
     let ours = outline(&attach_for("3", &target, &[]).folded);
 
-    for (plain_name, qualified_name) in FUNCTIONS {
-        let samples = theirs.mentioning(&format!("{plain_name} (")).total();
-        let difference =
-            ours.percent(qualified_name) - 100.0 * samples as f64 / theirs.total() as f64;
-        assert!(difference.abs() <= 6.0, "{qualified_name}. Ours:\n{ours}py-spy's:\n{theirs}");
+    // py-spy also counts the time that the program waits for a CPU, mostly after system calls.
+    let samples = FUNCTIONS.map(|(name, _)| theirs.mentioning(&format!("{name} (")).total());
+    let total: u64 = samples.iter().sum();
+    for ((_, function), samples) in FUNCTIONS.into_iter().zip(samples) {
+        let difference = ours.percent(function) - 100.0 * samples as f64 / total as f64;
+        assert!(difference.abs() <= 6.0, "{function}. Ours:\n{ours}py-spy's:\n{theirs}");
     }
 }

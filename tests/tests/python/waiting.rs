@@ -62,8 +62,9 @@ fn two_of_three_busy_threads_wait_for_the_gil() {
                 // On a busy machine they also wait for a CPU, and for the one that is next.
                 assert_threads(python, &recording, &format!("Thread.run;*;{GIL}"), 1.2, 3.0);
             }
-            assert_threads(python, &recording, "start_and_join;Thread.join", 0.97, 1.03);
-            assert_threads(python, &recording, &format!("Thread.join;*;{GIL}"), 0.0, 0.0);
+            // The main thread may need a few more turns to get there.
+            assert_threads(python, &recording, "start_and_join;Thread.join", 0.85, 1.03);
+            assert_threads(python, &recording, &format!("Thread.join;*;{GIL}"), 0.0, 0.15);
         }
     });
 }

@@ -27,12 +27,13 @@ class Касса:
         𠮷野()
 
 
+in_latin = caller("in_latin", "/srv/é/é.py")
+in_cyrillic = caller("in_cyrillic", "/srv/я/я.py")
+in_emoji = caller("in_emoji", "/srv/🛒/🛒.py")
+
+
 def 𠮷野():
-    caller("in_latin", "/srv/é/é.py")(
-        lambda: caller("in_cyrillic", "/srv/я/я.py")(
-            lambda: caller("in_emoji", "/srv/🛒/🛒.py")(spin)
-        )
-    )
+    in_latin(lambda: in_cyrillic(lambda: in_emoji(spin)))
 
 
 def widths():
