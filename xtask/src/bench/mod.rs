@@ -4,6 +4,7 @@ mod answers;
 mod cost;
 mod process;
 mod recording;
+mod runtime;
 mod scaling;
 mod sheet;
 mod soak;
@@ -23,7 +24,7 @@ use crate::cargo::{self, Profile};
 use crate::shell::{
     Run, announce, command, env_as_root, find_on_path, is_root, target_dir, tools_dir, workspace,
 };
-use crate::{ebpf, packages};
+use crate::{ebpf, packages, python};
 use recording::Recording;
 use sheet::Sheet;
 use tools::{Job, Tool};
@@ -31,7 +32,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 19] = [
+const SCENARIOS: [(&str, &str, Scenario); 20] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -45,6 +46,7 @@ const SCENARIOS: [(&str, &str, Scenario); 19] = [
     ("build", "the wait after a clean cargo build", cost::build),
     ("dd", "off-CPU stacks of 3 s of dd oflag=dsync", cost::dd),
     ("start-up", "the time to the first sample", cost::start_up),
+    ("runtime", "Python's frames, 42 deep, beside py-spy", runtime::python),
     ("churn", "200,000 short processes against 20,000", scaling::churn),
     ("depth", "the eBPF program's own time, by stack depth", scaling::depth),
     (
@@ -164,6 +166,7 @@ pub struct Bench {
     profiler: PathBuf,
     /// Another build of it.
     beside: Option<PathBuf>,
+    py_spy: PathBuf,
     /// On the checkout's disk, since `/tmp` may be memory.
     scratch: TempDir,
     scale_percent: u32,
@@ -175,6 +178,7 @@ impl Bench {
         let bench = Self {
             profiler,
             beside,
+            py_spy: python::install_py_spy()?,
             scratch: tempfile::tempdir_in(target_dir())?,
             scale_percent,
             turn: 0,

@@ -57,10 +57,16 @@ impl Background {
 
     pub fn start_until_ready(command: &mut Command) -> Result<Self> {
         let mut started = Self::start(command)?;
-        let mut line = String::new();
-        BufReader::new(started.0.stdout.as_mut().expect("piped")).read_line(&mut line)?;
+        let line = started.read_line()?;
         ensure!(line == "ready\n", "{} did not start", command.get_program().display());
         Ok(started)
+    }
+
+    pub fn read_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        // A larger buffer could swallow the next line too.
+        BufReader::with_capacity(1, self.0.stdout.as_mut().expect("piped")).read_line(&mut line)?;
+        Ok(line)
     }
 }
 

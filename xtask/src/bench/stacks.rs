@@ -38,6 +38,11 @@ impl Stack<'_> {
         self.frames().filter(|frame| names.contains(frame)).count()
     }
 
+    pub fn count_in_script(&self, function: &str, file: &str) -> usize {
+        let wanted = format!("{function} ({file})_[j]");
+        self.0.split(';').filter(|&frame| frame == wanted).count()
+    }
+
     pub fn is_of(&self, comm: &str) -> bool {
         self.0.starts_with(comm)
     }

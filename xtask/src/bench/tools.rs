@@ -27,6 +27,7 @@ pub enum Tool {
     PerfFramePointers,
     PerfNoStacks,
     ProfileBee,
+    PySpy,
     /// The command alone.
     Nothing,
 }
@@ -40,6 +41,7 @@ impl Tool {
             Self::PerfFramePointers => "perf -g",
             Self::PerfNoStacks => "perf, no stacks",
             Self::ProfileBee => "profile-bee",
+            Self::PySpy => "py-spy",
             Self::Nothing => "no profiler",
         }
     }
@@ -107,6 +109,7 @@ pub fn recorder(bench: &Bench, tool: Tool, job: &Job) -> Command {
         Tool::PerfFramePointers => perf(bench, job, &["-g"]),
         Tool::PerfNoStacks => perf(bench, job, &[]),
         Tool::ProfileBee => profile_bee(job),
+        Tool::PySpy => py_spy(bench, job),
         Tool::Nothing => command("env"),
     };
     if let Subject::Command(words) = &job.subject {
@@ -167,6 +170,17 @@ fn perf(bench: &Bench, job: &Job, stack_flags: &[&str]) -> Command {
     perf.args(["--", "sleep"])
         .args(job.subject.duration().map(|time| time.as_secs_f64().to_string()));
     perf
+}
+
+/// In the mode that never pauses its target, as we never do.
+fn py_spy(bench: &Bench, job: &Job) -> Command {
+    let mut py_spy = command(&bench.py_spy);
+    py_spy.args(["record", "--nonblocking", "--format=raw", "-o", STACKS]);
+    py_spy.arg(format!("--rate={}", job.hertz));
+    if let Subject::Pid(pid, duration) = job.subject {
+        py_spy.args([format!("--pid={pid}"), format!("--duration={}", duration.as_secs())]);
+    }
+    py_spy
 }
 
 /// It needs tracefs, which it gets in a mount namespace of its own.
