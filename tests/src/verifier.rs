@@ -6,9 +6,9 @@ use std::process::Command;
 
 use crate::{Live, succeed};
 
-/// A quarter of the kernel's limit. The count differs severalfold between kernels, so a program
+/// A tenth of the kernel's limit. The count differs severalfold between kernels, so a program
 /// that is near the limit on one that we test would be refused by one that we do not.
-const BUDGET: u64 = 250_000;
+const BUDGET: u64 = 100_000;
 
 /// Flags that between them load every program, with as much of its code live as can be.
 const WIDEST_FLAGS: [&[&str]; 3] = [

@@ -16,7 +16,7 @@ use crate::binaries::worker::reading;
 use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts};
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
-use crate::processes::View;
+use crate::processes::{Span, View};
 use crate::runtimes::{self, Interpreter, Language, LiveProcess, Role, ScriptFunction, Sources};
 
 pub struct Scripts {
@@ -54,6 +54,11 @@ impl Scripts {
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
         Some(Sighting { interpreter, bias: bias(file, address, frame)? })
+    }
+
+    pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
+        let first_frame = |span: &Span| Frame(span.start.wrapping_add(span.bias));
+        spans.iter().find_map(|span| self.sight(span.start, first_frame(span), &span.code))
     }
 
     fn detect(&self, file: &Arc<CodeFile>) -> Option<Interpreter> {

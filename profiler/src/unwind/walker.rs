@@ -9,7 +9,7 @@ use profiler_common::arch::{Kind, Rule};
 use profiler_common::cache::{CHUNK_BYTES, Mapped, NO_RUNTIME, row};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
-use profiler_common::stack::{Miss, ProgramId};
+use profiler_common::stack::Miss;
 use profiler_common::walk::{Code, Located, Memory, Progress};
 
 use super::cache::{KernelCache, UNKNOWN_SIZE};
@@ -17,7 +17,7 @@ use super::rules::{Elf, Landmarks, RuleMaker};
 use super::scripts::{Scripts, Sighting};
 use crate::binaries::worker::reading;
 use crate::binaries::{CodeFile, CodeId, Contents, LiveMemory};
-use crate::processes::{Span, View};
+use crate::processes::View;
 
 /// A program that is starting maps new code while its files are being opened.
 const MOST_TRIES_TO_PUBLISH: usize = 4;
@@ -53,7 +53,9 @@ impl Walker {
         if miss.stack.truncation() == Some(Reason::UnreadableStack) {
             miss.stack.truncate(unreadable);
         }
-        walked.sighting
+        // A walk that stops in the C library, as it does in musl, never reaches the interpreter.
+        let may_hide_one = miss.stack.truncation().is_some() && !miss.stack.has_read_scripts();
+        walked.sighting.or_else(|| self.scripts.sight_among(&may_hide_one.then(|| view.spans())?))
     }
 
     /// Gives the kernel a sampled program's mappings, unless it has what this miss needs.
@@ -72,20 +74,17 @@ impl Walker {
                 return;
             }
             let spans = view.spans();
-            let runtime_key = self.publish_runtime(program, &spans, view).unwrap_or(NO_RUNTIME);
+            let runtime_key = self
+                .scripts
+                .sight_among(&spans)
+                .and_then(|it| it.publish(program, view, &self.cache))
+                .unwrap_or(NO_RUNTIME);
             if view
                 .if_unchanged(|| self.cache.write_mappings(program.key, size, runtime_key, spans))
             {
                 return;
             }
         }
-    }
-
-    /// Returns the key under which the kernel now has the description of the program's runtime.
-    fn publish_runtime(&self, program: &ProgramId, spans: &[Span], view: &View<'_>) -> Option<u64> {
-        let first_frame = |span: &Span| Frame(span.start.wrapping_add(span.bias));
-        let sight = |span: &Span| self.scripts.sight(span.start, first_frame(span), &span.code);
-        spans.iter().find_map(sight)?.publish(program, view, &self.cache)
     }
 
     /// Rules are made once, so what they were made from need not stay in memory.

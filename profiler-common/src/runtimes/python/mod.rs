@@ -12,11 +12,13 @@ pub use layout::Layout;
 
 use super::{Chain, Fields, Process, Text, Workspace, read_word};
 use crate::frame::{Frame, ScriptId};
+use crate::mix;
 use crate::reason::Reason;
 use crate::stack::Stack;
 
 /// From 3.14, a frame's reference to its code has flags in these bits.
 const TAG_BITS: u64 = 7;
+const REMEMBERED_FRAMES: usize = 128;
 
 /// CPython in one address space. These are the words of its [`super::Description`].
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -75,9 +77,9 @@ pub(super) struct Cursor {
     search: thread::Search,
     /// The frame to read next. It is 0 until the thread's state is found.
     frame: u64,
-    /// A frame that was passed. It moves on ever more seldom, so a loop comes back to it.
-    passed_frame: u64,
-    frames_read: u64,
+    walks: u64,
+    /// A hash of each frame's address with the number of the walk that met it, to catch a loop.
+    passed: [u64; REMEMBERED_FRAMES],
     /// Nonzero until the innermost call from C has been met.
     lacks_anchor: u64,
     /// The last code object and file name, and their hashes. Neither can change during a sample.
@@ -105,7 +107,7 @@ impl Chain for CPython {
     #[inline(always)]
     fn start(workspace: &mut Workspace, process: &mut impl Process) -> bool {
         let cursor = &mut workspace.python;
-        (cursor.frame, cursor.passed_frame, cursor.frames_read) = (0, 0, 0);
+        (cursor.frame, cursor.walks) = (0, cursor.walks + 1);
         (cursor.code, cursor.file) = (u64::MAX, u64::MAX);
         thread::start(workspace, process)
     }
@@ -132,12 +134,9 @@ fn read_frame(
 ) -> Result<(), Reason> {
     let (instance, cursor) = (Instance::of(&workspace.description.words), &mut workspace.python);
     let (layout, address) = (&instance.layout, cursor.frame);
-    if address == cursor.passed_frame {
+    let stamp = mix(mix(0, cursor.walks), address);
+    if core::mem::replace(&mut cursor.passed[stamp as usize % REMEMBERED_FRAMES], stamp) == stamp {
         return Err(Reason::CorruptScriptFrames);
-    }
-    cursor.frames_read += 1;
-    if cursor.frames_read & (cursor.frames_read - 1) == 0 {
-        cursor.passed_frame = address;
     }
     cursor.frame_fields.read(process, address, instance.frame_bytes)?;
     cursor.frame = cursor.frame_fields.at(layout.frame_previous);
@@ -166,7 +165,9 @@ fn read_frame(
         _ => false,
     };
     let frame = Frame::script(cursor.function, position, is_entry);
-    stack.push(frame).then_some(()).ok_or(Reason::TooDeep)
+    stack.push(frame).then_some(()).ok_or(Reason::TooDeep)?;
+    // Every chain starts with a call from C.
+    (is_entry || cursor.frame != 0).then_some(()).ok_or(Reason::CorruptScriptFrames)
 }
 
 /// One more than the frame's instruction, counted in two-byte units; or 0 if that is unknown.

@@ -67,10 +67,15 @@ fn each_interpreter_is_recognised_with_and_without_its_symbols() {
         let addresses = variables.map(|name| symbol(&symbols, name).unwrap().start);
         assert_eq!([it.runtime, it.code_type, it.string_type], addresses, "{python}");
         assert_eq!(it.foreign_code, [], "{python}");
-        assert_eq!(it.eval_loop.len(), 2, "{python}");
         assert_eq!(it.eval_loop.first(), symbol(&symbols, "_PyEval_EvalFrameDefault").as_ref());
         let cold = symbol(&symbols, "_PyEval_EvalFrameDefault.cold");
-        assert!(python == DEBIAN || it.eval_loop.last() == cold.as_ref(), "{python}");
+        // Debian's build is stripped, so `nm` does not show its cold part.
+        assert_eq!(
+            it.eval_loop.len(),
+            1 + usize::from(python == DEBIAN || cold.is_some()),
+            "{python}"
+        );
+        assert!(python == DEBIAN || it.eval_loop.get(1) == cold.as_ref(), "{python}");
         assert_eq!(found(stripped(&dir, &python)), found(&python), "{python}");
     }
 }
