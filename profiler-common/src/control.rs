@@ -15,8 +15,20 @@ pub struct Control {
     pub adopts_sleepers: Word,
     /// The launcher's exec count, which the command shares until it execs.
     pub launcher_exec_id: Word,
+    /// A [`Skipping`].
+    pub skipping: Word,
+    /// An [`Overflow`](crate::wait::Overflow).
+    pub overflow: Word,
     /// Entries in each count map. They are written often, so they get a cache line of their own.
     pub entries: Entries,
+}
+
+/// Whether walks may be skipped. That takes one more program, which is attached only when needed.
+#[repr(u64)]
+pub enum Skipping {
+    NotNeeded,
+    Wanted,
+    Allowed,
 }
 
 #[repr(C, align(64))]

@@ -82,6 +82,8 @@ pub enum State {
     Runnable,
     Futex,
     Lock,
+    /// The thread was on a CPU, but the scheduler does not count the time as its own.
+    Stolen,
 }
 
 impl Leaf {

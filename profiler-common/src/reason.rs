@@ -18,6 +18,7 @@ pub enum Reason {
     Compat32,
     SwitchRate,
     ThreadMovedOn,
+    RecordingEnded,
     ScriptFramesUnread,
     CorruptScriptFrames,
     // From here on, nothing of the stack was stored.
@@ -56,6 +57,7 @@ impl Reason {
             Self::Compat32 => "32-bit process",
             Self::SwitchRate => "switch rate",
             Self::ThreadMovedOn => "thread moved on",
+            Self::RecordingEnded => "recording ended",
             Self::ScriptFramesUnread => "script frames not read",
             Self::CorruptScriptFrames => "corrupt script frames",
             Self::CountsFull => "count map full",

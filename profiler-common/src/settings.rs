@@ -43,6 +43,8 @@ pub struct Settings {
     pub wall_time: u32,
     /// Of the scheduler's waits, only futex waits count.
     pub locks_only: u32,
+    /// The kernel has no tracepoint where a thread resumes, so the end of its system call stands in.
+    pub resumes_at_call_return: u32,
 
     pub offsets: Offsets,
 }
@@ -74,6 +76,8 @@ pub struct Offsets {
     pub task_cfs_rq: u32,
     pub cfs_rq_rq: u32,
     pub rq_clock: u32,
+    /// The same clock, less the time that was stolen.
+    pub rq_clock_task: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,
     pub mm_exec_vm: u32,

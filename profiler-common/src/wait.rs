@@ -56,6 +56,45 @@ pub struct Thread {
     /// Its time on a CPU so far, and how much of that its ticks have carried.
     pub run_ns: Word,
     pub carried_ns: Word,
+    /// The time stolen from it that no tick has carried yet.
+    pub stolen_ns: Word,
+    /// The true time of its sampled waits less what they were counted as. It is signed.
+    pub uncounted_ns: Word,
+    /// A wait that has ended but has no stack yet: its weight, then its length and state.
+    pub held_back: [Word; 2],
+}
+
+/// The waits of the threads that the table has no room for, in one word so that it is never torn.
+///
+/// The low bits count those that are open. The rest are the sum of all their end times less the sum
+/// of all their start times, in microseconds, and wrap around.
+#[derive(Clone, Copy, Default)]
+pub struct Overflow(pub u64);
+
+impl Overflow {
+    /// The kernel's thread ids have this many bits.
+    pub const THREAD_BITS: u32 = 22;
+
+    /// Add this when a wait starts at that time, and subtract it when one ends.
+    #[inline(always)]
+    pub const fn of_one_wait(time_ns: u64) -> Self {
+        Self(1u64.wrapping_sub((time_ns / 1000) << Self::THREAD_BITS))
+    }
+
+    #[inline(always)]
+    pub const fn open_waits(self) -> u64 {
+        self.0 % (1 << Self::THREAD_BITS)
+    }
+
+    /// How many microseconds were waited between two readings, each with its time. It can be a
+    /// little below zero, if a wait's end was added just after a reading.
+    pub const fn micros_since(self, now_ns: u64, earlier: Self, earlier_ns: u64) -> i64 {
+        self.ended_at(now_ns).wrapping_sub(earlier.ended_at(earlier_ns)) as i64 >> Self::THREAD_BITS
+    }
+
+    const fn ended_at(self, time_ns: u64) -> u64 {
+        self.0.wrapping_sub(self.open_waits().wrapping_mul(Self::of_one_wait(time_ns).0))
+    }
 }
 
 impl Thread {
@@ -86,5 +125,21 @@ impl Thread {
             cgroup: self.cgroup.get(),
             leaf: Leaf { state: self.state.get(), detail: Name([lock, self.lock_flags.get()]) },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overflow_adds_up_open_and_ended_waits_after_a_year_of_uptime() {
+        let at = |micros: u64| 32_000_000_000_000_000 + micros * 1000;
+        let wait = |micros| Overflow::of_one_wait(at(micros)).0;
+        let three_open = Overflow(wait(10).wrapping_add(wait(20)).wrapping_add(wait(30)));
+        let one_open = Overflow(three_open.0.wrapping_sub(wait(110)).wrapping_sub(wait(150)));
+        assert_eq!([three_open, one_open].map(Overflow::open_waits), [3, 1]);
+        assert_eq!(three_open.micros_since(at(100), Overflow(0), 0), 90 + 80 + 70);
+        assert_eq!(one_open.micros_since(at(200), three_open, at(100)), 10 + 50 + 100);
     }
 }

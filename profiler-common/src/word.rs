@@ -11,7 +11,9 @@ pub struct Word(AtomicU64);
 
 #[cfg(target_arch = "bpf")]
 mod in_kernel {
-    use core::intrinsics::{AtomicOrdering, atomic_cxchg, atomic_xadd, atomic_xchg};
+    use core::intrinsics::{
+        AtomicOrdering, atomic_and, atomic_cxchg, atomic_or, atomic_xadd, atomic_xchg,
+    };
 
     use crate::arch;
 
@@ -38,6 +40,18 @@ mod in_kernel {
         pub fn add(&self, amount: u64) -> u64 {
             // SAFETY: the pointer comes from a live atomic.
             unsafe { atomic_xadd::<_, _, ORDER>(self.0.as_ptr(), amount) }
+        }
+
+        #[inline(always)]
+        pub fn set_bits(&self, bits: u64) -> u64 {
+            // SAFETY: the pointer comes from a live atomic.
+            unsafe { atomic_or::<_, _, ORDER>(self.0.as_ptr(), bits) }
+        }
+
+        #[inline(always)]
+        pub fn keep_bits(&self, bits: u64) -> u64 {
+            // SAFETY: the pointer comes from a live atomic.
+            unsafe { atomic_and::<_, _, ORDER>(self.0.as_ptr(), bits) }
         }
 
         #[inline(always)]

@@ -1,7 +1,7 @@
 //! Adds a sample to the count map in use.
 
 use aya_log_ebpf::debug;
-use profiler_common::count::{Labels, Leaf};
+use profiler_common::count::{Labels, Leaf, State};
 use profiler_common::reason::Reason;
 
 use crate::capture::{self, Source};
@@ -9,16 +9,22 @@ use crate::cpu::{Cpu, Guard};
 use crate::sys::{maps, setting};
 use crate::task::{Ids, Task};
 
-/// Counts one admitted sample of the current task, under the stack that it has now.
+/// Counts one admitted sample of the current task, under the stack that it has now. Any time that
+/// was `stolen` from the task goes under that stack too.
 #[inline(always)]
-pub fn moment(source: &impl Source, cpu: &Cpu, task: Task, ids: Ids, weight: u64) {
-    let Some(mut guard) = cpu.enter() else { return cpu.lose(Reason::Nested, 1, weight) };
+pub fn moment(source: &impl Source, cpu: &Cpu, task: Task, ids: Ids, weight: u64, stolen: u64) {
+    let Some(mut guard) = cpu.enter() else { return cpu.lose(Reason::Nested, 1, weight + stolen) };
     let stack = capture::stack_id(source, &mut guard, task, ids);
     let scratch = &mut *guard.scratch;
     (scratch.key.pid, scratch.key.tid, scratch.key.stack) = (ids.pid(), ids.tid(), stack);
     (scratch.count.count, scratch.count.weight, scratch.count.longest_ns) = (1, weight, 0);
     label(task, &mut scratch.count.labels);
     add(&mut guard);
+    if stolen != 0 {
+        let sample = &mut guard.scratch.count;
+        (sample.count, sample.weight, sample.labels.leaf.state) = (0, stolen, State::Stolen as u64);
+        add(&mut guard);
+    }
 }
 
 #[inline(always)]
@@ -40,7 +46,7 @@ pub fn add(guard: &mut Guard<'_>) {
         if maps::insert_count(side, key, sample) {
             if guard.cpu.shared.control.entries.0[side].add(1) == setting!(early_drain_entries) {
                 debug!(&(), target: "profiler_ebpf", "a count map is half full");
-                maps::ask_for_drain();
+                maps::wake_user_space();
             }
             return;
         }

@@ -9,12 +9,14 @@ use profiler_common::stack::Miss;
 use profiler_common::word::Word;
 
 use crate::capture::{Copying, Memo, Window};
+use crate::late::Owed;
 use crate::sys::{self, maps, setting};
 
 #[repr(C, align(64))]
 pub struct CpuState {
     pub status: CpuStatus,
     pub timing: Timing,
+    pub owed: Owed,
 }
 
 /// Working memory, since a program's stack is 512 bytes. Loop state lives here too: the verifier
@@ -39,8 +41,11 @@ pub struct Scratch {
 /// Only programs that run with interrupts off write this, each on the CPU that it belongs to.
 #[repr(C)]
 pub struct Timing {
-    /// 0 if the last tick was a neighbour's.
+    /// The last tick of a target, and what tells that turn on the CPU from any other.
     pub last_tick_ns: Word,
+    pub last_tick_turn: Word,
+    /// The time stolen from this CPU, as of `run_counted_until_ns`.
+    pub stolen_ns: Word,
     /// Our clock less the scheduler's, and when that was last measured.
     pub clock_offset_ns: Word,
     pub clock_checked_ns: Word,
@@ -113,7 +118,7 @@ impl Cpu {
         lost_count.add(count);
     }
 
-    /// Counts a wait that passed the filter but could not be opened, so its length is unknown.
+    /// Counts a wait that passed the filter but could not be opened, so that it has no entry of its own.
     #[inline(always)]
     pub fn lose_wait(&self, reason: Reason) {
         self.admit(1);

@@ -11,6 +11,8 @@ mod capture;
 mod count;
 mod cpu;
 mod filter;
+mod late;
+mod overflow;
 mod runtimes;
 mod sources;
 mod sys;

@@ -87,9 +87,20 @@ impl Task {
         })
     }
 
+    /// All the time on this task's CPU that the scheduler has charged to no task: what a hypervisor
+    /// took and, on some kernels, interrupts.
+    #[inline(always)]
+    pub fn stolen_from_cpu(self) -> u64 {
+        let Some(clock) = self.run_queue_clock() else { return 0 };
+        let queue =
+            self.0.follow(setting!(offsets.task_cfs_rq)).follow(setting!(offsets.cfs_rq_rq));
+        clock.wrapping_sub(queue.field(setting!(offsets.rq_clock_task)))
+    }
+
     #[inline(always)]
     pub fn switches(self) -> u64 {
-        let [voluntary, forced]: [u64; 2] = self.0.field(setting!(offsets.task_nvcsw));
+        let voluntary: u64 = self.0.field(setting!(offsets.task_nvcsw));
+        let forced: u64 = self.0.field(setting!(offsets.task_nvcsw) + 8);
         voluntary.wrapping_add(forced)
     }
 

@@ -6,10 +6,10 @@ use profiler_common::stack::StackId;
 use profiler_common::wait::{Bucket, LONG_WAIT_NS, THREADS_PER_BUCKET, Thread};
 use profiler_common::word::Word;
 
-use crate::count;
 use crate::cpu::Cpu;
 use crate::sys::{maps, read_opaque, setting};
 use crate::task::{Ids, Task};
+use crate::{count, late};
 
 #[inline(always)]
 fn bucket(global_tid: u32) -> Option<&'static Bucket> {
@@ -48,6 +48,11 @@ pub fn find_or_add(global_tid: u32) -> Option<&'static Thread> {
     bucket.threads.get(slot)
 }
 
+#[inline(always)]
+pub fn has_room_for(global_tid: u32) -> bool {
+    bucket(global_tid).is_some_and(|bucket| slot_of(bucket, 0) < THREADS_PER_BUCKET)
+}
+
 #[inline(never)]
 fn claim(bucket: &Bucket, global_tid: u64) {
     for held in &bucket.global_tids {
@@ -67,6 +72,9 @@ pub fn remove(global_tid: u32) {
         thread.short_waits.set(0);
         thread.run_ns.set(0);
         thread.carried_ns.set(0);
+        thread.stolen_ns.set(0);
+        thread.uncounted_ns.set(0);
+        thread.held_back[1].set(0);
         held.exchange(0);
     }
 }
@@ -117,27 +125,67 @@ pub fn close(cpu: &Cpu, thread: &Thread, now: u64, behind: &Name) {
     if credited_until == 0 {
         return;
     }
-    let length = now.saturating_sub(thread.began_ns.get());
-    let mut scale = thread.scale.get();
-    let mut short_waits = thread.short_waits.get() + 1;
-    if length >= LONG_WAIT_NS {
-        (scale, short_waits) = (1, 0);
+    let mut wait = Ended {
+        count: 1,
+        weight: now.saturating_sub(credited_until),
+        length: now.saturating_sub(thread.began_ns.get()),
+        state: thread.state.get(),
+        behind: *behind,
+    };
+    if wait.length < LONG_WAIT_NS {
+        thread.short_waits.set(thread.short_waits.get() + 1);
+        wait.count = thread.scale.get();
+        if wait.count != 1 {
+            wait.weight = scaled_weight(thread, wait.weight, wait.count);
+        }
+    } else {
+        thread.short_waits.set(0);
+        if thread.stack.get() == late::UNWALKED {
+            return late::hold(cpu, thread, &wait);
+        }
     }
-    thread.short_waits.set(short_waits);
-    if scale == 0 || length < setting!(min_wait_ns) {
-        return;
+    if wait.count != 0 && wait.length >= setting!(min_wait_ns) {
+        count(cpu, thread, &wait);
     }
-    cpu.admit(scale);
-    let weight = now.saturating_sub(credited_until) * scale;
+}
+
+/// What a sampled wait weighs, when it stands for `scale` of them.
+///
+/// An estimate alone would drift from the thread's true total, which is known. So each weight leans
+/// towards that total, by up to half of itself.
+#[inline(always)]
+fn scaled_weight(thread: &Thread, elapsed: u64, scale: u64) -> u64 {
+    let estimate = elapsed * scale;
+    let uncounted = thread.uncounted_ns.get().wrapping_add(elapsed).wrapping_sub(estimate) as i64;
+    let most = (estimate / 2) as i64;
+    let correction = uncounted.min(most).max(-most);
+    thread.uncounted_ns.set(uncounted.wrapping_sub(correction) as u64);
+    estimate.wrapping_add_signed(correction)
+}
+
+pub struct Ended {
+    pub count: u64,
+    pub weight: u64,
+    pub length: u64,
+    /// A [`State`].
+    pub state: u64,
+    pub behind: Name,
+}
+
+/// Counts a wait under the thread's stack.
+#[inline(never)]
+pub fn count(cpu: &Cpu, thread: &Thread, wait: &Ended) {
+    cpu.admit(wait.count);
     let Some(mut guard) = cpu.enter() else {
-        return cpu.lose(Reason::Nested, scale, weight);
+        return cpu.lose(Reason::Nested, wait.count, wait.weight);
     };
     guard.scratch.key = thread.key();
     let sample = &mut guard.scratch.count;
-    (sample.count, sample.weight, sample.longest_ns) = (scale, weight, length);
+    (sample.count, sample.weight, sample.longest_ns) = (wait.count, wait.weight, wait.length);
     sample.labels = thread.labels();
-    if sample.labels.leaf.state == State::Runnable as u64 {
-        sample.labels.leaf.detail = *behind;
+    sample.labels.leaf.state = wait.state;
+    if wait.state == State::Runnable as u64 {
+        sample.labels.leaf.detail = wait.behind;
     }
     count::add(&mut guard);
 }

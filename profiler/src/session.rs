@@ -9,8 +9,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::Builder;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::{oneshot, watch};
 
@@ -24,10 +26,11 @@ use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
 use crate::unwind::Unwinder;
-use crate::{plan, preflight, sources};
+use crate::{clock, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
+const STOPPED_EARLY: &str = "the recording stopped early";
 const NICENESS: i32 = -15;
 
 /// Dropping it stops the recording.
@@ -37,6 +40,10 @@ pub struct Session {
     targets_gone: watch::Receiver<bool>,
     hurry: Arc<AtomicBool>,
     progress: Arc<Progress>,
+    /// What was recorded before a failure. It is taken once.
+    leftover: Mutex<Option<oneshot::Receiver<Profile>>>,
+    has_failed: AtomicBool,
+    started_ns: u64,
     subject: String,
     buffer_bytes: u64,
 }
@@ -63,7 +70,7 @@ impl Session {
         })?;
         let Started { time_ns, buffer_bytes, mut describer } =
             started.recv()?.map_err(preflight::explain)?;
-        session.buffer_bytes = buffer_bytes;
+        (session.buffer_bytes, session.started_ns) = (buffer_bytes, time_ns);
         let describe = move |address| describer.describe(address);
         session.assemble(config, source, meta, describe, time_ns, batches)?;
         Ok(session)
@@ -80,9 +87,14 @@ impl Session {
         batches: mpsc::Receiver<Batch>,
     ) -> Result<()> {
         let (hurry, progress) = (self.hurry.clone(), self.progress.clone());
+        let (leftover, receiver) = oneshot::channel();
+        *self.leftover.lock() = Some(receiver);
         spawn("assembler", move || {
             let namer = Namer::new(config.naming.clone(), hurry, Box::new(describe));
-            Assembler::new(config, source, meta, namer, progress, start_ns).run(&batches);
+            let assembler = Assembler::new(config, source, meta, namer, progress, start_ns);
+            if let Some(profile) = assembler.run(&batches) {
+                let _ = leftover.send(profile);
+            }
         })
     }
 
@@ -98,6 +110,9 @@ impl Session {
             targets_gone,
             hurry: Arc::default(),
             progress: Arc::default(),
+            leftover: Mutex::default(),
+            has_failed: AtomicBool::default(),
+            started_ns: 0,
             subject,
             buffer_bytes: 0,
         };
@@ -119,7 +134,23 @@ impl Session {
         let (reply, profile) = oneshot::channel();
         let _ = self.requests.as_ref().map(|requests| requests.send(Request { reply, is_last }));
         self.ring_doorbell();
-        profile.await.ok().context("the recording stopped early")
+        if let Ok(profile) = profile.await {
+            return Ok(profile);
+        }
+        self.has_failed.store(true, Relaxed);
+        let leftover = self.leftover.lock().take().context(STOPPED_EARLY)?;
+        leftover.await.ok().context(STOPPED_EARLY)
+    }
+
+    /// Fails if the last profile holds only what was recorded before a failure.
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.has_failed.load(Relaxed), "{STOPPED_EARLY}; what it had by then was kept");
+        Ok(())
+    }
+
+    /// How much of `duration` is left, counted from when sampling began.
+    pub fn time_left(&self, duration: Duration) -> Duration {
+        duration.saturating_sub(Duration::from_nanos(clock::now_ns() - self.started_ns))
     }
 
     fn ring_doorbell(&self) {

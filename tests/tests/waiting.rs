@@ -164,11 +164,12 @@ fn running_and_queueing_agree_with_the_scheduler() {
     let (ran, queued) = recording.stdout.trim().split_once(' ').unwrap();
     let [ran, queued] = [ran, queued].map(|micros| micros.parse::<f64>().unwrap());
     let writing = recording.folded.with("write_and_sync");
-    let [in_queue, on_disk, asleep] = ["[waiting for cpu]", "[disk wait]", "[sleeping]"]
-        .map(|state| writing.with(state).total() as f64);
-    let running = writing.total() as f64 - in_queue - on_disk - asleep;
-    // The scheduler takes stolen time off whatever is running when it notices. We leave it in.
-    assert_near(running, ran, ran / 10.0 + stolen);
+    let [in_queue, on_disk, asleep, stolen_in_profile] =
+        ["[waiting for cpu]", "[disk wait]", "[sleeping]", "[stolen]"]
+            .map(|state| writing.with(state).total() as f64);
+    let running = writing.total() as f64 - in_queue - on_disk - asleep - stolen_in_profile;
+    println!("ran {running} of {ran} µs; {stolen_in_profile} of the CPU's {stolen} µs were stolen");
+    assert_within(running, ran, 5.0);
     assert_near(in_queue, queued, queued / 10.0 + stolen);
     assert!(on_disk > 0.0, "{writing}");
 }
@@ -193,7 +194,7 @@ fn a_storm_of_short_waits_is_reweighted_and_the_deadlock_after_it_has_its_stack(
     let waits_by_scheduler = waits_of_command(&live);
     live.signal(Signal::TERM);
     let recording = live.finish(128 + 15);
-    assert_within(recording.folded.total() as f64, 2.0 * duration_micros(&recording), 15.0);
+    assert_within(recording.folded.total() as f64, 2.0 * duration_micros(&recording), 3.0);
     assert!(
         micros(&recording, "deadlock;receive;*;[sleeping]") > 900_000.0,
         "{}",

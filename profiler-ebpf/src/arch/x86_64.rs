@@ -45,9 +45,14 @@ impl UserRegisters {
         // A system call saves the address after its instruction, which may be another function's.
         // It also leaves that address in `cx`, unless a signal or an exec has since moved the pc.
         let ip = self.get(word::IP);
-        let in_system_call = self.get(word::SYSTEM_CALL) as i32 >= 0 && self.get(word::CX) == ip;
+        let in_system_call = self.is_in_system_call() && self.get(word::CX) == ip;
         let is_compat = self.0.field::<u8>(word::CS * 8) == USER_32_BIT_CODE_SEGMENT;
         cursor.start(ip.wrapping_sub(in_system_call.into()), is_compat);
+    }
+
+    #[inline(always)]
+    pub fn is_in_system_call(self) -> bool {
+        self.get(word::SYSTEM_CALL) as i32 >= 0
     }
 
     #[inline(always)]

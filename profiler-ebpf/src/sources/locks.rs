@@ -7,7 +7,7 @@ use profiler_common::reason::Reason;
 
 use crate::cpu::Cpu;
 use crate::sys;
-use crate::{capture, filter, threads};
+use crate::{capture, filter, overflow, threads};
 
 #[raw_tracepoint(tracepoint = "contention_begin")]
 pub fn on_lock_wait(context: RawTracePointContext) -> i32 {
@@ -35,7 +35,7 @@ fn begin(context: &RawTracePointContext, lock: u64, flags: u64) {
         return cpu.lose_wait(Reason::Nested);
     };
     let Some(thread) = threads::find_or_add(global.tid()) else {
-        return cpu.lose_wait(Reason::WaitsFull);
+        return overflow::open(&cpu, global.tid(), sys::now_ns());
     };
     // A mutex announces itself again when it stops spinning, and takes an inner lock on the way.
     let was_left_open = thread.is_spinning() && thread.object.get() == lock;
@@ -52,11 +52,13 @@ fn begin(context: &RawTracePointContext, lock: u64, flags: u64) {
 
 #[inline(always)]
 fn end(lock: u64) {
-    if let Some(thread) = threads::find(sys::current_task().global_ids().tid())
-        && threads::is_in(thread, State::Lock)
-        && thread.object.get() == lock
-        && let Some(cpu) = Cpu::current()
-    {
-        threads::close(&cpu, thread, sys::now_ns(), &Name::default());
+    let Some(cpu) = Cpu::current() else { return };
+    let global_tid = sys::current_task().global_ids().tid();
+    match threads::find(global_tid) {
+        Some(thread) if threads::is_in(thread, State::Lock) && thread.object.get() == lock => {
+            threads::close(&cpu, thread, sys::now_ns(), &Name::default());
+        }
+        _ if overflow::has_open_waits(&cpu) => overflow::close(&cpu, global_tid, sys::now_ns()),
+        _ => {}
     }
 }

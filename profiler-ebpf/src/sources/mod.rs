@@ -5,6 +5,8 @@
 //! measures waits opens and closes them in [`crate::threads`].
 
 mod locks;
+mod resume;
+mod running;
 mod scheduler;
 mod sleepers;
 mod tick;

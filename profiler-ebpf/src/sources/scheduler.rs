@@ -2,16 +2,18 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::control::Skipping;
 use profiler_common::count::{Name, State};
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
 use profiler_common::wait::{SHORT_WAITS_BEFORE_SAMPLING, Thread, WALKS_PER_SECOND};
 
+use super::running;
 use crate::arch::UserRegisters;
 use crate::cpu::{self, Cpu, Timing};
-use crate::sys::{self, setting};
+use crate::sys::{self, maps, setting};
 use crate::task::{Ids, Task};
-use crate::{capture, filter, threads};
+use crate::{capture, filter, late, overflow, threads};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 pub const TASK_DEAD: u32 = 0x80;
@@ -20,7 +22,6 @@ const TASK_NOLOAD: u32 = 0x400;
 const LONG_RUN_NS: u64 = 100_000;
 /// Beyond this, the clocks have jumped apart.
 const MAX_TRACEPOINT_LAG_NS: u64 = 500_000;
-const TICKS_BEFORE_EXACT: u64 = 8;
 const RATE_WINDOW_NS: u64 = 10_000_000;
 
 #[raw_tracepoint(tracepoint = "sched_switch")]
@@ -83,9 +84,13 @@ fn switch(context: &RawTracePointContext, preempted: bool, next: Task, state: u3
     let Some(cpu) = Cpu::current().map(Cpu::switching) else { return };
     let task = sys::current_task();
     let now = scheduler_time(&cpu.state.timing, task.run_queue_clock());
+    late::settle(&cpu, None::<&RawTracePointContext>, false);
     switch_in(&cpu, next.global_ids(), now);
     switch_out(context, &cpu, task, if preempted { 0 } else { state }, now);
     cpu.state.timing.run_counted_until_ns.set(now);
+    if setting!(wall_time) != 0 {
+        cpu.state.timing.stolen_ns.set(task.stolen_from_cpu());
+    }
 }
 
 #[inline(never)]
@@ -99,6 +104,7 @@ fn switch_in(cpu: &Cpu, ids: Ids, now: u64) {
         timing.long_run_end_ns.set(now);
         threads::store_name(&timing.long_run_name, current_process_name());
     }
+    overflow::close(cpu, ids.tid(), now);
     let Some(thread) = threads::find(ids.tid()) else { return };
     if thread.is_spinning() {
         // A spinning thread never leaves its CPU, so this wait was left open.
@@ -107,6 +113,7 @@ fn switch_in(cpu: &Cpu, ids: Ids, now: u64) {
         let behind = holder(timing, thread.began_ns.get(), last_switch, now);
         threads::close(cpu, thread, now, &behind);
     }
+    late::note_switch_in(cpu, thread, ids.tid());
 }
 
 /// Whichever held this CPU for more of a wait: the task now leaving, or the latest long run.
@@ -146,9 +153,10 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     let Some(ids) = filter::admit(task, global) else { return };
     // A pending signal keeps a task runnable after `state` was read.
     let state = if state == 0 || task.state() == 0 { 0 } else { state };
-    let Some(state) = classify(state, UserRegisters::of(task)) else { return };
+    let registers = UserRegisters::of(task);
+    let Some(state) = classify(state, registers) else { return };
     let Some(thread) = threads::find_or_add(global.tid()) else {
-        return cpu.lose_wait(Reason::WaitsFull);
+        return overflow::open(cpu, global.tid(), now);
     };
     if threads::is_in(thread, State::Lock) {
         return;
@@ -156,24 +164,27 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     thread.credited_until.set(0);
     thread.state.set(state as u64);
     if setting!(wall_time) != 0 {
-        thread.run_ns.set(thread.run_ns.get() + uncounted_run(cpu, now));
+        running::add_time(cpu, thread, now, task.stolen_from_cpu());
     }
-    let (scale, mut began) = (pick(&cpu.state.timing, thread, now), now);
-    if scale == 0 {
-        thread.stack.set(StackId::without_frames(Reason::SwitchRate).0);
-        thread.scale.set(0);
-    } else {
-        let Some(mut guard) = cpu.enter() else {
-            return cpu.lose_wait(Reason::Nested);
-        };
-        thread.scale.set(scale);
+    let can_walk_later = setting!(resumes_at_call_return) == 0
+        || state == State::Runnable
+        || registers.is_in_system_call();
+    thread.scale.set(if can_walk_later { pick(cpu, thread, now) } else { 1 });
+    let mut began = now;
+    if thread.scale.get() == 0 {
+        thread.stack.set(late::UNWALKED);
+    } else if let Some(mut guard) = cpu.enter() {
         let before_walk = sys::now_ns();
         let stack = capture::stack_id(context, &mut guard, task, ids);
         threads::describe(thread, task, ids, stack);
         // The waits that this one stands for were not lengthened by a walk.
         if thread.scale.get() > 1 {
-            began += sys::now_ns() - before_walk;
+            let walk_ns = sys::now_ns() - before_walk;
+            thread.uncounted_ns.set(thread.uncounted_ns.get().wrapping_add(walk_ns));
+            began += walk_ns;
         }
+    } else {
+        threads::describe(thread, task, ids, StackId::without_frames(Reason::Nested));
     }
     // The state is read back so that the verifier need not check the walk once for each.
     threads::open(thread, thread.state.get(), sys::cpu_number().into(), 0, began);
@@ -184,7 +195,8 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
 /// The walk comes before the wait's length is known, so its cost grows with the switch rate. Above
 /// [`WALKS_PER_SECOND`], threads whose waits have all been short are walked at random.
 #[inline(never)]
-fn pick(timing: &Timing, thread: &Thread, now: u64) -> u64 {
+fn pick(cpu: &Cpu, thread: &Thread, now: u64) -> u64 {
+    let (timing, skipping) = (&cpu.state.timing, &cpu.shared.control.skipping);
     let mut switches = timing.window_switches.get() + 1;
     let elapsed = now.saturating_sub(timing.window_start_ns.get());
     if elapsed > RATE_WINDOW_NS {
@@ -201,6 +213,12 @@ fn pick(timing: &Timing, thread: &Thread, now: u64) -> u64 {
         || thread.short_waits.get() < SHORT_WAITS_BEFORE_SAMPLING
     {
         1
+    } else if skipping.get() != Skipping::Allowed as u64 {
+        let unasked = Skipping::NotNeeded as u64;
+        if skipping.exchange_if(unasked, Skipping::Wanted as u64) == unasked {
+            maps::wake_user_space();
+        }
+        1
     } else if u64::from(sys::random()).is_multiple_of(one_in) {
         one_in
     } else {
@@ -211,7 +229,15 @@ fn pick(timing: &Timing, thread: &Thread, now: u64) -> u64 {
 /// A blocked thread becomes runnable: the same stack goes on waiting, now for a CPU.
 #[inline(always)]
 fn wake(task: Task) {
-    let Some(thread) = threads::find(task.global_ids().tid()) else { return };
+    let global_tid = task.global_ids().tid();
+    let Some(thread) = threads::find(global_tid) else {
+        if setting!(locks_only) != 0
+            && let Some(cpu) = Cpu::current().filter(overflow::has_open_waits)
+        {
+            overflow::close(&cpu, global_tid, sys::now_ns());
+        }
+        return;
+    };
     let state = thread.state.get();
     if !threads::is_waiting(thread)
         || state == State::Runnable as u64
@@ -235,42 +261,12 @@ fn wake_new(task: Task) {
     let Some(ids) = filter::admit(task, global).filter(|_| cpu::is_watched(task.cpu())) else {
         return;
     };
-    let Some(mut guard) = cpu.enter() else {
-        return cpu.lose_wait(Reason::Nested);
-    };
-    let Some(thread) = threads::find_or_add(global.tid()) else {
-        return cpu.lose_wait(Reason::WaitsFull);
-    };
-    threads::describe(thread, task, ids, capture::empty_stack_id(&mut guard));
-    thread.scale.set(1);
     let now = scheduler_time(&cpu.state.timing, task.run_queue_clock());
-    threads::open(thread, State::Runnable as u64, task.cpu().into(), 0, now);
-}
-
-#[inline(always)]
-fn uncounted_run(cpu: &Cpu, now: u64) -> u64 {
-    let until = cpu.state.timing.run_counted_until_ns.get();
-    now.saturating_sub(until.max(cpu.shared.control.started_ns.get()))
-}
-
-/// The time on a CPU that a tick stands for, in wall mode.
-///
-/// It is what brings the thread's ticks up to its true running time, so that running and waiting
-/// add up exactly. But a brief thread may get no tick at all, so the ticks that brief threads do
-/// get must stand for a whole period.
-#[inline(never)]
-pub fn take_run_time(cpu: &Cpu, global: Ids, now: u64) -> u64 {
-    let (period, uncounted) = (setting!(tick_ns), uncounted_run(cpu, now));
-    cpu.state.timing.run_counted_until_ns.set(now);
-    let Some(thread) = threads::find_or_add(global.tid()) else { return period };
-    let (run, carried) = (thread.run_ns.get() + uncounted, thread.carried_ns.get());
-    // The half period is for the time after what turns out to be its last tick.
-    let weight = if run < TICKS_BEFORE_EXACT * period {
-        period
-    } else {
-        (run + period / 2).saturating_sub(carried)
+    let Some(thread) = threads::find_or_add(global.tid()) else {
+        return overflow::open(&cpu, global.tid(), now);
     };
-    thread.run_ns.set(run);
-    thread.carried_ns.set(carried + weight);
-    weight
+    let stack = cpu.enter().map(|mut guard| capture::empty_stack_id(&mut guard));
+    threads::describe(thread, task, ids, stack.unwrap_or(StackId::without_frames(Reason::Nested)));
+    thread.scale.set(1);
+    threads::open(thread, State::Runnable as u64, task.cpu().into(), 0, now);
 }

@@ -1,7 +1,6 @@
 //! Finds the waits that have no stack yet: those that began before the recording, and those whose
 //! walk was skipped. A thread that stays blocked fires no tracepoint.
 
-use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
 use profiler_common::wait::Thread;
 
@@ -9,11 +8,10 @@ use super::scheduler;
 use crate::arch::UserRegisters;
 use crate::capture::{kernel, native};
 use crate::cpu::{self, Cpu, Guard};
+use crate::late::UNWALKED;
 use crate::sys::{self, TaskIterator, setting};
 use crate::task::{Ids, Task};
-use crate::{filter, threads};
-
-const UNWALKED: u64 = StackId::without_frames(Reason::SwitchRate).0;
+use crate::{filter, overflow, threads};
 
 sys::task_iterator!(find_sleepers, adopt);
 
@@ -43,16 +41,21 @@ fn adopt(iterator: &TaskIterator, task: Task) {
     }
     let Some(wait) = scheduler::classify(state, UserRegisters::of(task)) else { return };
     guard.scratch.count.labels.leaf.state = wait as u64;
+    let since = cpu.shared.control.started_ns.get().max(task.started_ns());
+    if !threads::has_room_for(global.tid()) {
+        overflow::open(&cpu, global.tid(), since);
+        if task.is_on_cpu() || task.switches() != switches {
+            overflow::close(&cpu, global.tid(), since);
+        }
+        return;
+    }
     if !send(iterator, &mut guard, task, ids) {
         return;
     }
-    let Some(thread) = threads::find_or_add(global.tid()) else {
-        return cpu.lose_wait(Reason::WaitsFull);
-    };
-    if threads::is_waiting(thread) {
+    let Some(thread) = threads::find_or_add(global.tid()).filter(|it| !threads::is_waiting(it))
+    else {
         return;
-    }
-    let since = cpu.shared.control.started_ns.get().max(task.started_ns());
+    };
     threads::describe(thread, task, ids, guard.scratch.miss.token);
     thread.scale.set(1);
     threads::open(thread, guard.scratch.count.labels.leaf.state, task.cpu().into(), 0, since);

@@ -5,7 +5,7 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::PerfEventContext;
 
-use super::scheduler;
+use super::running;
 use crate::capture::Source;
 use crate::cpu::{Cpu, CpuState};
 use crate::sys::{self, Context, maps, setting};
@@ -40,31 +40,32 @@ fn sample(context: &PerfEventContext) {
     let Some(cpu) = Cpu::current() else { return };
     let task = sys::current_task();
     let global = task.global_ids();
-    let Some(ids) = filter::admit(task, global) else {
-        return cpu.state.timing.last_tick_ns.set(0);
-    };
+    let Some(ids) = filter::admit(task, global) else { return };
     cpu.admit(1);
-    let mut weight = setting!(tick_ns);
+    let (mut weight, mut stolen) = (setting!(tick_ns), 0);
     if weight == 0 {
         weight = sys::tick_period(context);
     } else {
         let now = sys::now_ns();
-        estimate_missed(cpu.state, now);
+        estimate_missed(cpu.state, task.switches() << 32 | u64::from(global.tid()), now);
         if setting!(wall_time) != 0 {
-            weight = scheduler::take_run_time(&cpu, global, now);
+            weight = running::take_run_time(&cpu, global, now, task.stolen_from_cpu());
+            stolen = running::take_stolen_time(global);
         }
     }
-    count::moment(context, &cpu, task, ids, weight);
+    count::moment(context, &cpu, task, ids, weight, stolen);
 }
 
-/// The kernel skips ticks while it throttles, and while this CPU is in a map system call.
+/// The kernel skips ticks while it throttles, and while this CPU is in a map system call. A gap
+/// counts only within one `turn` of a task, since the CPU may otherwise have been idle.
 #[inline(always)]
-fn estimate_missed(cpu: &CpuState, now: u64) {
+fn estimate_missed(cpu: &CpuState, turn: u64, now: u64) {
     let (period, last) = (setting!(tick_ns), cpu.timing.last_tick_ns.get());
     let gap = now.wrapping_sub(last);
     // A tick that is merely late is less than two periods after the last.
-    if last != 0 && period != 0 && gap > 2 * period - period / 8 {
+    if turn == cpu.timing.last_tick_turn.get() && period != 0 && gap > 2 * period - period / 8 {
         cpu.status.missed_ticks.add((gap + period / 8) / period - 1);
     }
     cpu.timing.last_tick_ns.set(now);
+    cpu.timing.last_tick_turn.set(turn);
 }

@@ -34,6 +34,9 @@ static PID_MARKS: Array<MarkBlock> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 static NAME_MARKS: HashMap<Name, u8> = HashMap::with_max_entries(1, 0);
 #[map]
 static THREADS: Array<Bucket> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// A bit for each thread id.
+#[map]
+static OVERFLOW: Array<Word> = Array::with_max_entries(1, 0);
 #[map]
 static SEEN: Array<[Word; 2]> = Array::with_max_entries(1, 0);
 #[map]
@@ -117,6 +120,11 @@ pub fn thread_bucket(index: u32) -> Option<&'static Bucket> {
 }
 
 #[inline(always)]
+pub fn overflow_flags(global_tid: u32) -> Option<&'static Word> {
+    OVERFLOW.get(global_tid / 64)
+}
+
+#[inline(always)]
 pub fn seen(index: u32) -> Option<&'static [Word; 2]> {
     SEEN.get(index)
 }
@@ -167,7 +175,7 @@ pub fn send_stack(stack: &Stack, wake: bool) -> bool {
 
 /// Wakes user space, with a message too short to be a stack.
 #[inline(always)]
-pub fn ask_for_drain() {
+pub fn wake_user_space() {
     send(&STACKS, &core::hint::black_box(0u64), 8, true);
 }
 

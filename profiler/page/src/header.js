@@ -1,23 +1,26 @@
 // What was recorded, what became of its samples, and what the colours mean.
 
 import { create, element } from "./dom.js";
-import { formatCount, formatShare } from "./format.js";
+import { formatAmount, formatCount, formatShare } from "./format.js";
 import { toneColour, toneLabel, toneOf } from "./palette.js";
 
 /** @import { Accounting, Profile } from "./profile.js" */
 
 /** @param {Profile} profile */
-export function showHeader({ subject, measure, subtitle, start, accounting }) {
+export function showHeader({ subject, measure, subtitle, start, accounting, accountsTime }) {
   document.title = subject ? `${measure}: ${subject}` : measure;
   element("subject").textContent = element("subject").title = document.title;
   element("recorded").textContent = start
     ? `${subtitle} · ${start.replace("T", " ").replace("Z", " UTC")}`
     : subtitle;
-  showAccounting(accounting);
+  showAccounting(accounting, accountsTime);
 }
 
-/** @param {Accounting} accounting */
-function showAccounting({ samples, whole, truncated, lost, missed, reasons }) {
+/**
+ * @param {Accounting} accounting
+ * @param {boolean} isTime
+ */
+function showAccounting({ samples, whole, truncated, lost, missed, reasons }, isTime) {
   element("accounting").hidden = !samples;
   /** @type {(count: number, fate: string) => HTMLElement} */
   const flaw = (count, fate) =>
@@ -38,7 +41,8 @@ function showAccounting({ samples, whole, truncated, lost, missed, reasons }) {
   ];
   if (missed) rows.push(["Missed: ticks that the kernel skipped, not counted", missed]);
   for (const [label, count] of rows) {
-    const cells = [label, formatCount(count), formatShare(count, samples)];
+    const amount = isTime ? formatAmount(count * 1000, "nanoseconds") : formatCount(count);
+    const cells = [label, amount, formatShare(count, samples)];
     element("accounting-rows").append(create("tr", "", ...cells.map((c) => create("td", "", c))));
   }
 }

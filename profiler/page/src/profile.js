@@ -23,6 +23,7 @@
  * @property {string | null} start
  * @property {number} seconds
  * @property {Accounting} accounting
+ * @property {boolean} accountsTime Whether the accounting is in microseconds, rather than samples.
  * @property {Frame[]} frames In alphabetical order.
  * @property {{name: string, file: string, isCode: boolean}[]} functions The table's rows.
  * @property {number[]} stacks For each, in order: how many frames it shares with the one before,

@@ -100,17 +100,21 @@ impl Assembler {
         }
     }
 
-    pub fn run(mut self, batches: &Receiver<Batch>) {
+    /// Returns what is left if the batches end with no request for it, as they do after a failure.
+    pub fn run(mut self, batches: &Receiver<Batch>) -> Option<Profile> {
+        let mut uncut_until_ns = None;
         for mut batch in batches {
             let (end_ns, admitted, reply) = (batch.end_ns, batch.admitted, batch.reply.take());
             self.add(batch);
             if let Some(admitted) = admitted {
                 self.check_against_kernel(admitted);
             }
+            uncut_until_ns = reply.is_none().then_some(end_ns);
             if let Some(reply) = reply {
                 let _ = reply.send(self.cut(end_ns));
             }
         }
+        uncut_until_ns.map(|end_ns| self.cut(end_ns))
     }
 
     fn check_against_kernel(&self, admitted: u64) {

@@ -10,16 +10,25 @@ use profiler_common::walk::Memory;
 use super::Place;
 use super::worker::reading;
 
+const BLOCK_BYTES: usize = 2048;
+
 /// A thread's memory as it is now. That is right for its code, and for its stack while it is blocked.
 pub struct LiveMemory {
     place: Place,
     tid: u32,
     file: OnceCell<Option<File>>,
+    /// The last block that a word was read from, and its address. A stack's words lie close together.
+    block: Option<(u64, Box<[u8; BLOCK_BYTES]>)>,
 }
 
 impl LiveMemory {
     pub fn new(program: &ProgramId) -> Self {
-        Self { place: Place::Process(program.pid), tid: program.tid, file: OnceCell::new() }
+        Self {
+            place: Place::Process(program.pid),
+            tid: program.tid,
+            file: OnceCell::new(),
+            block: None,
+        }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
@@ -32,8 +41,17 @@ impl LiveMemory {
 
 impl Memory for LiveMemory {
     fn word(&mut self, address: u64) -> Option<u64> {
+        let offset = address as usize % BLOCK_BYTES;
+        let start = address - offset as u64;
+        if self.block.as_ref().is_none_or(|(held, _)| *held != start) {
+            let mut block = Box::new([0; BLOCK_BYTES]);
+            self.block = self.read(start, &mut *block).map(|()| (start, block));
+        }
         let mut bytes = [0; 8];
-        self.read(address, &mut bytes)?;
+        match self.block.as_ref()?.1[offset..].first_chunk() {
+            Some(word) => bytes = *word,
+            None => self.read(address, &mut bytes)?,
+        }
         Some(u64::from_ne_bytes(bytes))
     }
 }

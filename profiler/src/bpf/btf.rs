@@ -8,11 +8,13 @@ use profiler_common::settings::Offsets;
 const MAGIC_AND_VERSION: u32 = 0x0001_eb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
 /// Typedef, volatile, const, restrict and type tag.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const MAX_NESTING: u32 = 16;
 
-pub fn offsets(bytes: &[u8]) -> Result<Offsets> {
+/// Also returns whether the kernel has the tracepoint `sched_exit_tp`.
+pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
     let btf = Btf::parse(bytes).context("the kernel's BTF is malformed")?;
     let fields_of = |name: &'static str| {
         let (btf, id) = (&btf, btf.find_struct(name));
@@ -29,7 +31,7 @@ pub fn offsets(bytes: &[u8]) -> Result<Offsets> {
     );
     // A kernel built without cgroups lacks these.
     let optional = |offset: Result<u32>| offset.unwrap_or(0) / 8;
-    Ok(Offsets {
+    let offsets = Offsets {
         task_state: task("__state")? / 8,
         task_flags: task("flags")? / 8,
         task_on_cpu: task("on_cpu")? / 8,
@@ -49,6 +51,7 @@ pub fn offsets(bytes: &[u8]) -> Result<Offsets> {
         task_cfs_rq: optional(task("se.cfs_rq")),
         cfs_rq_rq: optional(fields_of("cfs_rq")("rq")),
         rq_clock: optional(fields_of("rq")("clock")),
+        rq_clock_task: optional(fields_of("rq")("clock_task")),
         mm_start_stack: mm("start_stack")? / 8,
         mm_end_code: mm("end_code")? / 8,
         mm_exec_vm: mm("exec_vm")? / 8,
@@ -59,7 +62,8 @@ pub fn offsets(bytes: &[u8]) -> Result<Offsets> {
         cgroup_parent: optional(cgroup("self.parent")),
         cgroup_node: optional(cgroup("kn")),
         kernfs_node_id: optional(fields_of("kernfs_node")("id")),
-    })
+    };
+    Ok((offsets, btf.has_typedef("btf_trace_sched_exit_tp")))
 }
 
 struct Btf<'a> {
@@ -69,6 +73,8 @@ struct Btf<'a> {
     starts: Vec<u32>,
     /// The id and the name of each struct that has members.
     structs: Vec<(u32, u32)>,
+    /// The name of each typedef. Every tracepoint has one.
+    typedefs: Vec<u32>,
 }
 
 /// The three words that start every type.
@@ -88,13 +94,16 @@ impl<'a> Btf<'a> {
         let part = |start: u32, len: u32| body.get(start as usize..)?.get(..len as usize);
         let words = part(header[2], header[3])?.as_chunks().0;
         let strings = part(header[4], header[5])?;
-        let mut btf = Self { words, strings, starts: Vec::new(), structs: Vec::new() };
+        let mut btf =
+            Self { words, strings, starts: Vec::new(), structs: Vec::new(), typedefs: Vec::new() };
         let mut start = 0;
         while start < words.len() {
             btf.starts.push(start as u32);
             let Type { name, kind, items, .. } = btf.type_at(start)?;
             if kind == STRUCT && items > 0 {
                 btf.structs.push((btf.starts.len() as u32, name));
+            } else if kind == TYPEDEF {
+                btf.typedefs.push(name);
             }
             start += 3 + match kind {
                 1 | 14 | 17 => 1,
@@ -128,6 +137,10 @@ impl<'a> Btf<'a> {
         let text = self.strings.get(string as usize..).unwrap_or_default();
         // The length rules most names out, and sooner than their bytes do.
         text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
+    }
+
+    fn has_typedef(&self, name: &str) -> bool {
+        self.typedefs.iter().any(|&string| self.is_named(string, name))
     }
 
     fn find_struct(&self, name: &str) -> Option<u32> {

@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey, Name, State};
+use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
+use profiler_common::wait::Overflow;
 
 use super::Waits;
 use super::sys::{CountMap, SharedArray};
@@ -25,6 +27,8 @@ pub struct Counts {
     pub(super) early_drain_entries: u64,
     /// The samples taken from the kernel so far.
     pub(super) taken: u64,
+    /// The last reading of the waits that the thread table had no room for, and its time.
+    pub(super) overflow: (Overflow, u64),
     pub(super) sees_all_pids: bool,
 }
 
@@ -87,10 +91,20 @@ impl Counts {
         // The kernel admits a wait when it ends, so it has not counted those that are still open.
         let open = (drained.counts.len() - ended) as u64;
         drained.admitted = (after == After::Stop).then(|| self.admitted() + open);
+        drained.counts.extend(self.take_overflow(drained.time_ns));
         drained.missed_ticks = self.cpus.iter().map(|cpu| cpu.missed_ticks.swap(0, Relaxed)).sum();
         // A record that another CPU is still writing would hide those after it.
         self.wait_for_running_programs();
         Ok(drained)
+    }
+
+    fn take_overflow(&mut self, now_ns: u64) -> Option<(CountKey, Count)> {
+        let reading = Overflow(self.shared.first().control.overflow.get());
+        let micros = reading.micros_since(now_ns, self.overflow.0, self.overflow.1);
+        let weight = u64::try_from(micros).ok().filter(|&micros| micros > 0)? * 1000;
+        self.overflow = (reading, now_ns);
+        let stack = StackId::without_frames(Reason::WaitsFull);
+        Some((CountKey { stack, ..Zeroable::zeroed() }, Count { weight, ..Zeroable::zeroed() }))
     }
 
     fn admitted(&self) -> u64 {
@@ -147,13 +161,15 @@ impl Counts {
 }
 
 fn take_lost(cpu: &CpuStatus) -> impl Iterator<Item = (CountKey, Count)> {
-    cpu.lost.iter().zip(0..).filter(|([count, _], _)| count.load(Relaxed) != 0).map(
-        |([count, weight], reason)| {
+    cpu.lost
+        .iter()
+        .zip(0..)
+        .filter(|(totals, _)| totals.iter().any(|it| it.load(Relaxed) != 0))
+        .map(|([count, weight], reason)| {
             let (count, weight) = (count.swap(0, Relaxed), weight.swap(0, Relaxed));
             (
                 CountKey { stack: StackId(reason), ..Zeroable::zeroed() },
                 Count { count, weight, ..Zeroable::zeroed() },
             )
-        },
-    )
+        })
 }

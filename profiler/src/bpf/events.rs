@@ -11,6 +11,7 @@ use aya::programs::ProgramFd;
 use perf_event_open_sys::bindings as perf;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::dither::Dither;
 use super::records::{self, Change, Record};
 use super::sys::{self, PerfRing};
 use super::{Pace, Plan, SampledEvent};
@@ -33,10 +34,13 @@ pub struct Events {
     read_until_ns: u64,
     checked_ns: u64,
     lost_since_ns: Option<u64>,
+    /// Only the clock has one.
+    dither: Option<Dither>,
+    stretch_began_ns: u64,
 }
 
 struct CpuEvents {
-    _sampler: Option<OwnedFd>,
+    sampler: Option<OwnedFd>,
     reporter: OwnedFd,
     ring: PerfRing,
     enabled_ns: u64,
@@ -64,6 +68,8 @@ impl Events {
             read_until_ns: now,
             checked_ns: now,
             lost_since_ns: None,
+            dither: plan.tick_ns().map(|period| Dither::new(period, fastrand::Rng::new())),
+            stretch_began_ns: now,
         };
         let cpus = read_cpu_list(&events.online_list)?;
         make_room_for(2 * cpus.len() as u64);
@@ -71,6 +77,7 @@ impl Events {
             events.cpus.insert(cpu, events.open_cpu(cpu)?);
         }
         events.checked_ns = clock::now_ns();
+        events.stretch_began_ns = events.checked_ns;
         Ok(events)
     }
 
@@ -82,13 +89,36 @@ impl Events {
         if let Some((event, program)) = self.plan.event.as_ref().zip(self.program.as_ref())
             && self.plan.watches_cpu(cpu)
         {
-            let opened =
-                sys::open_event(sampler_attr(event), cpu).map_err(|error| explain(event, error))?;
+            let mut attr = sampler_attr(event);
+            if let Some(dither) = &self.dither {
+                attr.__bindgen_anon_1.sample_period = dither.period_ns();
+                // An idle CPU has no scheduler tick to reset the count by which the kernel throttles.
+                attr.set_exclude_idle((!self.plan.filter.idle).into());
+            }
+            let opened = sys::open_event(attr, cpu).map_err(|error| explain(event, error))?;
             sys::start_event(&opened, program.as_fd(), &reporter)
                 .context("cannot attach to a perf event")?;
             sampler = Some(opened);
         }
-        Ok(CpuEvents { _sampler: sampler, reporter, ring, enabled_ns: 0 })
+        Ok(CpuEvents { sampler, reporter, ring, enabled_ns: 0 })
+    }
+
+    /// When [`Self::vary_period`] next has something to do.
+    pub fn next_change_ns(&self) -> u64 {
+        self.dither
+            .as_ref()
+            .map_or(u64::MAX, |it| self.stretch_began_ns.saturating_add(it.stretch_ns()))
+    }
+
+    pub fn vary_period(&mut self) {
+        let is_due = clock::now_ns() >= self.next_change_ns();
+        let Some(dither) = self.dither.as_mut().filter(|_| is_due) else { return };
+        dither.advance();
+        for sampler in self.cpus.values().filter_map(|events| events.sampler.as_ref()) {
+            // The events of a CPU that has gone offline refuse.
+            let _ = sys::set_period(sampler, dither.period_ns());
+        }
+        self.stretch_began_ns = clock::now_ns();
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

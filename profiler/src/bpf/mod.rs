@@ -2,6 +2,7 @@
 
 pub mod btf;
 mod counts;
+mod dither;
 mod events;
 mod names;
 mod plan;
@@ -19,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
-use profiler_common::control::{CpuStatus, Shared};
+use profiler_common::control::{CpuStatus, Shared, Skipping};
 use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 
 pub use counts::{After, Counts, Drained};
@@ -71,6 +72,9 @@ impl Kernel {
         ];
         programs
             .load_iterators(&Vec::from_iter(iterators.iter().filter(|it| it.1).map(|it| it.0)))?;
+        if plan.follows_waits && plan.min_wait_ns == 0 {
+            programs.load_unattached(programs.resume.program)?;
+        }
         let describer = Describer::load(&mut programs)?;
         let pid_marks = mark_pids(&mut programs, &plan.filter)?;
         for tracepoint in &plan.tracepoints {
@@ -88,6 +92,7 @@ impl Kernel {
             sides: [programs.take_count_map("COUNTS_0")?, programs.take_count_map("COUNTS_1")?],
             early_drain_entries: sizes.count_entries / 2,
             taken: 0,
+            overflow: Default::default(),
             sees_all_pids: programs::pid_namespace()?.is_none(),
         };
         let rings = Rings::new(
@@ -116,6 +121,19 @@ impl Kernel {
             .iterate("find_sleepers")?;
         self.counts.shared.first().control.adopts_sleepers.set(0);
         Ok(UnfinishedWalk::all_in(&found))
+    }
+
+    /// In a storm of switches the programs ask to skip some walks. That takes one more tracepoint,
+    /// which costs every task something, so it is attached only now.
+    pub fn allow_skipping_if_wanted(&self) {
+        let skipping = &self.counts.shared.first().control.skipping;
+        if skipping.get() == Skipping::Wanted as u64
+            && let Some(programs) = self.programs.lock().as_mut()
+        {
+            let Tracepoint { name, program } = programs.resume;
+            programs.attach_loaded(program, name).unwrap_or_else(|error| log::debug!("{error:#}"));
+            skipping.set(Skipping::Allowed as u64);
+        }
     }
 
     /// The processes whose children are targets, dead ones included.

@@ -12,10 +12,11 @@ use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use profiler_common::scratch;
 use profiler_common::settings::{PIDS_PER_BLOCK, Settings, cgroup_key, mark};
+use profiler_common::wait::Overflow;
 
 use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, CountMap, SharedArray};
-use super::{Plan, btf};
+use super::{Plan, Tracepoint, btf};
 
 static OBJECT: &[u8] =
     aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));
@@ -29,6 +30,8 @@ pub type Log = EbpfLogger<&'static dyn log::Log>;
 /// Everything here goes when its descriptors close, so even `kill -9` leaves nothing behind.
 pub struct Programs {
     ebpf: Ebpf,
+    /// Where a thread that has waited is first seen to run again, on this kernel.
+    pub resume: Tracepoint,
 }
 
 impl Programs {
@@ -52,6 +55,7 @@ impl Programs {
             ("PID_MARKS", pid_blocks.into()),
             ("NAME_MARKS", (filter.names.len() + filter.cgroup_ids.len() + 1) as u64),
             ("THREADS", sizes.thread_buckets),
+            ("OVERFLOW", if plan.follows_waits { (1 << Overflow::THREAD_BITS) / 64 } else { 1 }),
             ("SEEN", sizes.seen_entries / 2),
             ("COUNTS_0", sizes.count_entries),
             ("COUNTS_1", sizes.count_entries),
@@ -69,7 +73,11 @@ impl Programs {
         for (name, marks) in filter.names.iter().copied().chain(cgroups) {
             names.insert(name.0, marks | names.get(&name.0, 0).unwrap_or(0), 0)?;
         }
-        Ok(Self { ebpf })
+        let resume = match settings.resumes_at_call_return {
+            0 => Tracepoint { name: "sched_exit_tp", program: "on_resume" },
+            _ => Tracepoint { name: "sys_exit", program: "on_call_return" },
+        };
+        Ok(Self { ebpf, resume })
     }
 
     fn program<'a, T>(&'a mut self, name: &str) -> Result<&'a mut T>
@@ -81,6 +89,10 @@ impl Programs {
 
     pub fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
         self.load_unattached(name)?;
+        self.attach_loaded(name, tracepoint)
+    }
+
+    pub fn attach_loaded(&mut self, name: &str, tracepoint: &str) -> Result<()> {
         let program: &mut RawTracePoint = self.program(name)?;
         program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
         Ok(())
@@ -172,7 +184,7 @@ fn loader_without_btf<'a>() -> EbpfLoader<'a> {
 
 fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> {
     let file = File::open(KERNEL_BTF).with_context(|| format!("cannot read {KERNEL_BTF}"))?;
-    let offsets = match sys::map_kernel_btf(&file) {
+    let (offsets, has_resume_tracepoint) = match sys::map_kernel_btf(&file) {
         Ok(bytes) => btf::offsets(&bytes)?,
         Err(_) => btf::offsets(&std::fs::read(KERNEL_BTF)?)?,
     };
@@ -202,6 +214,7 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         script_lines: plan.script_lines.into(),
         wall_time: (plan.event.is_some() && plan.follows_waits).into(),
         locks_only: plan.locks_only.into(),
+        resumes_at_call_return: (!has_resume_tracepoint).into(),
         offsets,
     })
 }

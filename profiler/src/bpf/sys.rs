@@ -222,6 +222,13 @@ pub fn start_event(event: &OwnedFd, program: BorrowedFd<'_>, output: &impl AsFd)
     Ok(())
 }
 
+/// Changes the period of a running event. A clock starts its next period at once.
+pub fn set_period(event: &OwnedFd, period: u64) -> io::Result<()> {
+    let request = perf_event_open_sys::bindings::PERIOD;
+    // SAFETY: the kernel reads one word, and the descriptor is open.
+    check(unsafe { libc::ioctl(event.as_raw_fd(), request as _, &raw const period) }).map(drop)
+}
+
 /// The ring to which a perf event writes its records.
 pub struct PerfRing(MmapRaw);
 

@@ -23,6 +23,9 @@ use crate::bpf::{After, Kernel, Plan};
 use crate::clock;
 use crate::unwind::{self, Drain, Unwinder};
 
+/// At the end, blocked threads whose stacks are still unread get this much longer.
+const SLEEPERS_GRACE: Duration = Duration::from_millis(100);
+
 /// Asks for a drain, and a profile that ends with it.
 pub struct Request {
     pub reply: Reply,
@@ -82,10 +85,18 @@ impl Collector {
     }
 
     /// Runs until it is told to stop, or the session is dropped.
+    /// After an error it hands over what it can of the last drain.
     pub fn run(mut self, links: &Links, interval: Duration) -> Result<()> {
+        self.serve(links, interval).inspect_err(|_| drop(self.drain(None, true)))
+    }
+
+    fn serve(&mut self, links: &Links, interval: Duration) -> Result<()> {
         let mut next_drain_ns = clock::now_ns() + interval.as_nanos() as u64;
         loop {
-            self.has_target_exited |= self.wait(links, next_drain_ns)?;
+            self.has_target_exited |=
+                self.wait(links, next_drain_ns.min(self.kernel.events.next_change_ns()))?;
+            self.kernel.events.vary_period();
+            self.kernel.allow_skipping_if_wanted();
             if self.read_records() {
                 self.records_muted_until_ns = clock::now_ns() + self.record_pause_ns;
             }
@@ -116,11 +127,11 @@ impl Collector {
     }
 
     /// Returns whether a target has exited.
-    fn wait(&self, links: &Links, next_drain_ns: u64) -> Result<bool> {
+    fn wait(&self, links: &Links, deadline_ns: u64) -> Result<bool> {
         let now = clock::now_ns();
         let is_muted = now < self.records_muted_until_ns;
         let until =
-            if is_muted { next_drain_ns.min(self.records_muted_until_ns) } else { next_drain_ns };
+            if is_muted { deadline_ns.min(self.records_muted_until_ns) } else { deadline_ns };
         let wait_ns = until.saturating_sub(now);
 
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
@@ -183,7 +194,7 @@ impl Collector {
         }
         if self.follows_waits && is_last {
             // Once sampling is off, nothing shows whether a sleeper has moved during its walk.
-            self.unwinder.queue.wait_until_idle();
+            self.unwinder.queue.finish_sleepers(SLEEPERS_GRACE);
         }
         let drained = self.kernel.counts.drain(match is_last {
             true => After::Stop,

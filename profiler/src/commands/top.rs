@@ -88,7 +88,7 @@ async fn print_table(snapshot: Arc<Snapshot>) -> Result<Reader> {
 
 fn write_table(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now());
-    let outcomes = top::outcomes(&profile.accounting).into_iter().map(|(text, _)| text);
+    let outcomes = top::outcomes(&profile.outcomes()).into_iter().map(|(text, _)| text);
     let heading: Vec<_> = std::iter::once(now.to_string()).chain(outcomes).collect();
     writeln!(out, "# {}", heading.join(", "))?;
     text::write(profile, text::Layout { rows: TABLE_ROWS, ..Default::default() }, out)?;

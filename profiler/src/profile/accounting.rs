@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FrameKind, Profile, StackId};
+use super::{FrameKind, Profile, StackId, Tally};
 
 /// The keys of `--stats`. `samples` is always `whole + truncated + lost`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,25 +63,43 @@ impl Profile {
     /// Derives the accounting from the stacks' markers, for samples that came without one or were
     /// filtered. What only the kernel knew, such as `missed`, becomes 0.
     pub fn recount(&mut self) {
-        let mut counts = vec![0u64; self.stacks.len()];
-        for sample in &self.samples {
-            let count = &mut counts[sample.stack.0 as usize];
-            *count = count.saturating_add(sample.tally.count);
-        }
-        let mut sum = Accounting::default();
-        for (stack, samples) in (0..).zip(counts).filter(|&(_, samples)| samples > 0) {
+        self.accounting = self.account_by(|tally| tally.count);
+    }
+
+    /// The accounting that shares are taken from. Waits differ in length a millionfold, so for them
+    /// its figures are microseconds.
+    pub fn outcomes(&self) -> Accounting {
+        if self.meta.measure.is_wait() { self.weights() } else { self.accounting.clone() }
+    }
+
+    /// The accounting again, in the unit of the profile's folded counts.
+    pub fn weights(&self) -> Accounting {
+        self.account_by(|tally| self.meta.value(tally))
+    }
+
+    fn account_by(&self, value: impl Fn(Tally) -> u64) -> Accounting {
+        let mut by_stack = vec![Tally::default(); self.stacks.len()];
+        self.samples.iter().for_each(|sample| by_stack[sample.stack.0 as usize] += sample.tally);
+        let mut by_mark = BTreeMap::<_, Tally>::new();
+        for (stack, tally) in (0..).zip(by_stack) {
             let mark = (self.functions_of(StackId(stack)))
                 .filter(|function| function.kind == FrameKind::Marker)
                 .find_map(|marker| marker.name.strip_suffix(']')?.split_once(": "));
+            *by_mark.entry(mark).or_default() += tally;
+        }
+        let mut sum = Accounting::default();
+        for (mark, tally) in by_mark {
+            let samples = value(tally);
             let mut part = Accounting { samples, ..Accounting::default() };
             match mark {
                 Some(("[lost", _)) => part.lost = samples,
                 Some(_) => part.truncated = samples,
                 None => part.whole = samples,
             }
-            part.reasons.extend(mark.map(|(_, reason)| (reason.to_owned(), samples)));
+            let reason = mark.filter(|_| samples > 0).map(|(_, reason)| reason.to_owned());
+            part.reasons.extend(reason.map(|reason| (reason, samples)));
             sum += &part;
         }
-        self.accounting = sum;
+        sum
     }
 }

@@ -3,13 +3,15 @@
 use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::binaries::worker::reading;
 use crate::binaries::{Stamp, Status, Whereabouts, open_regular};
 use crate::procfs;
 
 const LARGEST_SOURCE_BYTES: u64 = 4 << 20;
+/// A start-up script may put the sources in place before it becomes the interpreter.
+const START_UP: Duration = Duration::from_secs(10);
 
 pub struct Sources<'a> {
     /// Most functions need no source, so the process is looked for only on demand.
@@ -33,8 +35,8 @@ impl Sources<'_> {
         };
         let handle = root?.locate(&path).ok()?;
         let stamp = Status::cached(&handle).ok()?.stamp;
-        let is_usable =
-            stamp.modified? <= self.process_started && stamp.size <= LARGEST_SOURCE_BYTES;
+        let is_usable = stamp.modified? <= self.process_started + START_UP
+            && stamp.size <= LARGEST_SOURCE_BYTES;
         is_usable.then_some(SourceFile { stamp, handle, path })
     }
 }

@@ -99,6 +99,19 @@ fn a_collector_that_has_failed_ends_every_wait() {
 }
 
 #[test]
+fn what_came_before_a_failure_is_handed_over_once() {
+    let (session, links) = Session::new(String::new()).unwrap();
+    let (sender, batches) = mpsc::sync_channel(1);
+    session
+        .assemble(config(), sources::of(&config()), Meta::default(), |_| None, 0, batches)
+        .unwrap();
+    sender.send(batch(SECOND_NS, &[(5, None)])).unwrap();
+    drop((sender, links));
+    assert_eq!(block_on(session.finish()).unwrap().accounting.samples, 5);
+    assert!(session.check().is_err() && block_on(session.cut()).is_err());
+}
+
+#[test]
 fn dropping_the_session_wakes_the_collector_and_hurries_naming() {
     let (session, links) = Session::new(String::new()).unwrap();
     let hurry = session.hurry.clone();

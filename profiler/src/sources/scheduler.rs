@@ -37,6 +37,7 @@ impl Source for OffCpu {
                 };
                 vec!["[waiting for cpu]".to_owned(), format!("[behind {holder}]")]
             }
+            State::Stolen => vec!["[stolen]".to_owned()],
             State::Running | State::Futex | State::Lock => Vec::new(),
         }
     }
@@ -47,6 +48,11 @@ pub struct Wall(pub Ticks);
 impl Source for Wall {
     fn add_to(&self, plan: &mut Plan) -> Result<()> {
         self.0.add_to(plan)?;
+        if plan.min_wait_ns != 0 {
+            log::warn!(
+                "--min-wait drops only short waits, and all time on a CPU is still kept; --mode off-cpu leaves that out"
+            );
+        }
         OffCpu.add_to(plan)
     }
 

@@ -9,9 +9,9 @@ use foldhash::HashSet;
 
 use super::Options;
 use super::dwarf::{self, Budget};
-use super::guard::{Deadline, contain_panic};
+use super::guard::Deadline;
 use super::search::DebugFileSearch;
-use crate::binaries::CodeFile;
+use crate::binaries::{CodeFile, contain_panic};
 use crate::text::printable_path;
 
 const MOST_WARNINGS: usize = 100;

@@ -9,9 +9,9 @@ use super::context::Context;
 use super::file::ParsedFile;
 use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
-use super::{JIT, Named, NamedFrame, Options, guard, stand_in};
+use super::{JIT, Named, NamedFrame, Options, stand_in};
 use crate::binaries::worker::reading;
-use crate::binaries::{CodeFile, CodeId, JitProcess, elf, open_regular};
+use crate::binaries::{CodeFile, CodeId, JitProcess, contain_panic, elf, open_regular};
 use crate::profile::{Binary, FrameKind};
 
 /// What remembered answers may take together.
@@ -118,7 +118,7 @@ impl UserSymbols {
             return None;
         }
         let context = &mut self.context;
-        let (parsed, frames) = guard::contain_panic(file.path(), || {
+        let (parsed, frames) = contain_panic(file.path(), || {
             let mut parsed = parsed.unwrap_or_else(|| ParsedFile::new(file, context));
             let frames = parsed.look_up(file, addresses, context);
             (parsed, frames)

@@ -130,7 +130,7 @@ impl Unwinder {
     }
 
     fn is_still_waiting(&self, miss: &Miss) -> bool {
-        self.waits.is_still_waiting(miss.global_tid, miss.token)
+        self.waits.is_still_waiting(miss.global_tid, miss.token) && !self.queue.is_out_of_time()
     }
 
     fn finish_from_copy(
@@ -177,6 +177,9 @@ impl Unwinder {
         if miss.program.key == 0 {
             return;
         }
+        if self.queue.is_out_of_time() {
+            return miss.stack.truncate(Reason::RecordingEnded);
+        }
         let view = self.view(miss);
         let mut finish = |miss: &mut Miss| {
             walker.finish(miss, LiveMemory::new(&miss.program), Reason::UnreadableStack, &view)
@@ -189,9 +192,14 @@ impl Unwinder {
             finish(miss);
         }
         // Once a thread has run, its memory no longer goes with its registers.
-        if !self.is_still_waiting(miss) {
+        let is_late = self.queue.is_out_of_time();
+        if is_late || !self.is_still_waiting(miss) {
             walk.unpack_into(miss);
-            miss.stack.truncate(Reason::ThreadMovedOn);
+            miss.stack.truncate(if is_late {
+                Reason::RecordingEnded
+            } else {
+                Reason::ThreadMovedOn
+            });
         }
     }
 

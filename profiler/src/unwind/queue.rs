@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use profiler_common::runtimes::FunctionReport;
@@ -50,6 +51,7 @@ struct Waiting {
     sleepers: VecDeque<Job>,
     pages: usize,
     drains: usize,
+    is_out_of_time: bool,
     is_closed: bool,
 }
 
@@ -101,11 +103,19 @@ impl Queue {
         !waiting.is_closed
     }
 
-    pub fn wait_until_idle(&self) {
+    /// Waits for the blocked threads to be walked, and gives up on those that are left after `grace`.
+    pub fn finish_sleepers(&self, grace: Duration) {
         let is_busy = |it: &mut Waiting| {
             !it.is_closed && (it.current.is_some() || it.in_order.len() + it.sleepers.len() > 0)
         };
-        self.changed.wait_while(&mut self.waiting.lock(), is_busy);
+        let mut waiting = self.waiting.lock();
+        self.changed.wait_while_for(&mut waiting, is_busy, grace);
+        waiting.is_out_of_time = true;
+    }
+
+    /// Whether [`Self::finish_sleepers`] has given up.
+    pub fn is_out_of_time(&self) -> bool {
+        self.waiting.lock().is_out_of_time
     }
 
     /// No more jobs will come. Those that are here are still done.

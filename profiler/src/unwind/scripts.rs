@@ -13,7 +13,7 @@ use super::cache::KernelCache;
 use super::stacks::Recent;
 use crate::batch::RawStack;
 use crate::binaries::worker::reading;
-use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts};
+use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts, contain_panic};
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
@@ -62,7 +62,8 @@ impl Scripts {
     }
 
     fn detect(&self, file: &Arc<CodeFile>) -> Option<Interpreter> {
-        let found = reading(file.place(), || Interpreter::detect(&self.languages, file));
+        let detect = || Interpreter::detect(&self.languages, file);
+        let found = reading(file.place(), || contain_panic(file.path(), detect).flatten());
         file.bytes().release_pages();
         let mut interpreter = found??;
         if interpreter.runtime.supported

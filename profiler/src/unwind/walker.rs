@@ -16,7 +16,7 @@ use super::cache::{KernelCache, UNKNOWN_SIZE};
 use super::rules::{Elf, Landmarks, RuleMaker};
 use super::scripts::{Scripts, Sighting};
 use crate::binaries::worker::reading;
-use crate::binaries::{CodeFile, CodeId, Contents, LiveMemory};
+use crate::binaries::{CodeFile, CodeId, Contents, LiveMemory, contain_panic};
 use crate::processes::View;
 
 /// A program that is starting maps new code while its files are being opened.
@@ -100,12 +100,16 @@ impl Walker {
         if let Some(rule) = self.cache.rule(frame) {
             return rule;
         }
+        let without_rules = |reason| vec![row(0, Rule::frame_pointer(reason).pack())];
         let rows = match contents {
-            Contents::File(file) => reading(file.place(), || self.make_rows(frame, file)),
+            Contents::File(file) => reading(file.place(), || {
+                let rows = contain_panic(file.path(), || self.make_rows(frame, file));
+                rows.unwrap_or_else(|| without_rules(Reason::NoRules))
+            }),
             _ => None,
         };
-        let out_of_reach = || vec![row(0, Rule::frame_pointer(Reason::FileOutOfReach).pack())];
-        self.cache.write_rules(frame, &rows.unwrap_or_else(out_of_reach));
+        self.cache
+            .write_rules(frame, &rows.unwrap_or_else(|| without_rules(Reason::FileOutOfReach)));
         self.cache.rule(frame).unwrap_or(Rule::of_kind(Kind::Unsupported).pack())
     }
 

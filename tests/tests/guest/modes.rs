@@ -73,6 +73,15 @@ fn wall_shows_a_thread_that_never_wakes() {
     assert!(folded.with("main;compute;burn").total() > 0, "{folded}");
 }
 
+/// These kernels have no tracepoint where a thread resumes, so the walk is made as its call returns.
+#[test]
+fn a_long_wait_in_a_storm_has_its_stack() {
+    let recording =
+        record(&["--mode=off-cpu", "--", Workload::c("clocks.c", &[]).path(), "rally", "3000"]);
+    let paused: f64 = recording.stdout.split_whitespace().last().unwrap().parse().unwrap();
+    assert_near(recording.folded.with("play;take_a_breath").total() as f64, paused, paused / 4.0);
+}
+
 #[test]
 fn lock_shows_a_futex_wait() {
     let folded = record(&["--mode=lock", "--", KNOWN.path(), "wall", "1000"]).folded;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Running, record, workloads_dir};
+use profiler_tests::{Running, assert_within_verifier_budget, record, workloads_dir};
 
 #[test]
 fn running_and_blocked_threads_have_their_python_frames() {
@@ -29,4 +29,7 @@ fn running_and_blocked_threads_have_their_python_frames() {
         };
         assert!(["-d2", "-d8", "-d32"].into_iter().any(shows_each_chain), "{mode}: {chains:#?}");
     }
+    assert_within_verifier_budget(&target.pid(), |names| {
+        names.iter().any(|it| it.starts_with("python"))
+    });
 }

@@ -125,3 +125,11 @@ fn only_a_recording_that_reads_python_loads_its_programs() {
         assert!(!names.is_empty() && has_python == expected, "{flags:?} {target:?}: {names:?}");
     }
 }
+
+#[test]
+fn its_programs_are_well_within_the_verifiers_limit() {
+    let target = Python::debian().start("shapes.py", &["threads"]);
+    let has_python = |names: &[&str]| names.iter().any(|name| name.starts_with("python"));
+    let names = profiler_tests::assert_within_verifier_budget(&target.pid(), has_python);
+    assert_eq!(names.iter().filter(|name| name.starts_with("python")).count(), 2, "{names:?}");
+}

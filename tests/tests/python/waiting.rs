@@ -56,7 +56,8 @@ fn two_of_three_busy_threads_wait_for_the_gil() {
         for mode in ["--mode=off-cpu", "--mode=wall", "--mode=lock"] {
             eprintln!("{mode}");
             let recording = attach(&target, &[mode]);
-            if python.is_free_threaded {
+            // In musl the native walk stops before it shows who called the wait.
+            if python.is_free_threaded || python.is_on_musl {
                 assert_threads(python, &recording, GIL, 0.0, 0.0);
             } else {
                 // On a busy machine they also wait for a CPU, and for the one that is next.

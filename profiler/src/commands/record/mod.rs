@@ -83,7 +83,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     );
 
     let end = tokio::select! {
-        () = tokio::time::sleep(args.duration.unwrap_or_default()), if args.duration.is_some() => End::Duration,
+        () = tokio::time::sleep(session.time_left(args.duration.unwrap_or_default())), if args.duration.is_some() => End::Duration,
         signal = signals.next() => End::Signal(signal),
         () = session.targets_gone() => End::TargetsGone,
         Some(_) = async { command.as_mut()?.wait().await } => End::TargetsGone,
@@ -123,7 +123,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
         Some(command) => command.finish(end, &mut signals).await,
         None => 0,
     };
-    saved.map(|()| code.into())
+    saved.and_then(|()| session.check()).map(|()| code.into())
 }
 
 fn write(

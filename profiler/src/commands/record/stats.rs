@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::config::{Config, Mode};
-use crate::profile::{Accounting, FrameKind, Profile, Runtime};
+use crate::profile::{Accounting, FrameKind, Profile, Runtime, Tally};
 
 #[derive(Serialize)]
 pub struct Stats<'a> {
@@ -21,8 +21,20 @@ pub struct Stats<'a> {
     /// The kernel's own count of the samples, which `samples` must equal.
     admitted: u64,
     /// Samples whose innermost code has no name.
-    pub unnamed: u64,
+    unnamed: u64,
+    /// The same samples, in the unit of [`Profile::outcomes`].
+    #[serde(skip)]
+    pub unnamed_outcome: u64,
+    weight: Weight,
     runtimes: &'a [Runtime],
+}
+
+/// These are in `unit`.
+#[derive(Serialize)]
+struct Weight {
+    whole: u64,
+    truncated: u64,
+    lost: u64,
 }
 
 impl<'a> Stats<'a> {
@@ -36,6 +48,8 @@ impl<'a> Stats<'a> {
             })
             .collect();
         let unnamed = profile.samples.iter().filter(|sample| ends_unnamed[sample.stack.0 as usize]);
+        let unnamed: Tally = unnamed.map(|sample| sample.tally).sum();
+        let Accounting { whole, truncated, lost, .. } = profile.weights();
         Self {
             mode: config.mode.name(),
             event: matches!(config.mode, Mode::Cpu | Mode::Wall).then(|| config.event.name()),
@@ -43,7 +57,13 @@ impl<'a> Stats<'a> {
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,
             admitted,
-            unnamed: unnamed.map(|sample| sample.tally.count).sum(),
+            unnamed: unnamed.count,
+            unnamed_outcome: if profile.meta.measure.is_wait() {
+                profile.meta.value(unnamed)
+            } else {
+                unnamed.count
+            },
+            weight: Weight { whole, truncated, lost },
             runtimes: &profile.meta.runtimes,
         }
     }

@@ -22,6 +22,8 @@ pub struct Data {
     seconds: f64,
     unit: String,
     accounting: Accounting,
+    #[serde(rename = "accountsTime")]
+    accounts_time: bool,
     frames: Vec<PageFrame>,
     functions: Vec<PageFunction>,
     stacks: Vec<u32>,
@@ -117,7 +119,8 @@ impl Data {
             start: meta.start.map(|start| humantime::format_rfc3339_seconds(start).to_string()),
             seconds: meta.duration.as_secs_f64(),
             unit,
-            accounting: profile.accounting.clone(),
+            accounting: profile.outcomes(),
+            accounts_time: meta.measure.is_wait(),
             frames: stacks.frames.iter().map(frame).collect(),
             functions: rows.into_iter().map(function).collect(),
             stacks: stacks.packed,

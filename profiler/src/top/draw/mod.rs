@@ -81,7 +81,7 @@ fn figures_line(app: &App) -> Line<'static> {
     let (meta, total) = (&window.profile.meta, window.functions.total);
     let seconds = meta.duration.as_secs_f64();
     let mut line = Line::from(format!(" {} in the last {seconds:.1} s", meta.amount(total)));
-    for (text, is_worrying) in outcomes(&window.profile.accounting) {
+    for (text, is_worrying) in outcomes(&window.profile.outcomes()) {
         line.extend([" · ".dim(), if is_worrying { text.red() } else { text.dim() }]);
     }
     line

@@ -15,13 +15,13 @@ const NAME_WIDTH: usize = 100;
 const NOTABLE_PERCENT: f64 = 1.0;
 
 pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
-    let accounting = stats.accounting;
+    let accounting = &profile.outcomes();
     if profile.samples.is_empty() {
         return log::warn!("no samples: {}", why_empty(&profile.meta.measure));
     }
     if log::log_enabled!(log::Level::Info) {
         let [whole, truncated, lost, unnamed] =
-            [accounting.whole, accounting.truncated, accounting.lost, stats.unnamed]
+            [accounting.whole, accounting.truncated, accounting.lost, stats.unnamed_outcome]
                 .map(|part| accounting.share(part));
         log::info!(
             "{}: {whole} whole, {truncated} truncated, {lost} lost, {unnamed} unnamed",
@@ -38,7 +38,8 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
         waits::for_the_gil(profile).iter().for_each(|line| log::info!("{line}"));
         symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
     }
-    print_warnings(accounting, buffer_bytes);
+    print_warnings(profile, accounting, buffer_bytes);
+    print_missed(stats.accounting);
 }
 
 fn why_empty(measure: &Measure) -> &'static str {
@@ -77,7 +78,8 @@ fn print_hottest(profile: &Profile, whole: Tally) {
     }
 }
 
-fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
+fn print_warnings(profile: &Profile, accounting: &Accounting, buffer_bytes: u64) {
+    let is_time = profile.meta.measure.is_wait();
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
     for reason in (1..).map_while(Reason::from_code) {
         let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);
@@ -93,6 +95,9 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
             Reason::SwitchRate => "--min-wait makes every wait get a stack",
             Reason::Nested => "they came while the profiler was already busy on that CPU",
+            Reason::RecordingEnded => {
+                "there were too many blocked threads to read in time; record for longer, or narrow the targets"
+            }
             Reason::ScriptFramesUnread => {
                 "they came before the runtime was recognised; record for longer"
             }
@@ -100,12 +105,21 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             _ => "see docs/unwinding.md",
         };
         let (share, name) = (accounting.share(count), reason.name());
-        if reason.is_lost() && count > 0 {
-            log::warn!("{} samples ({share}) were lost: {name}; {fix}", HumanCount(count));
+        let samples = profile.accounting.reasons.get(reason.name()).copied().unwrap_or(0);
+        if reason.is_lost() && samples + count > 0 {
+            let of_time = if is_time { " of the time" } else { "" };
+            log::warn!(
+                "{} samples ({share}{of_time}) were lost: {name}; {fix}",
+                HumanCount(samples)
+            );
         } else if accounting.percent(count) >= NOTABLE_PERCENT {
-            log::warn!("{share} of the samples are truncated: {name}; {fix}");
+            let of_what = if is_time { "time is" } else { "samples are" };
+            log::warn!("{share} of the {of_what} truncated: {name}; {fix}");
         }
     }
+}
+
+fn print_missed(accounting: &Accounting) {
     let missed = HumanCount(accounting.missed);
     if accounting.throttled > 0 {
         // One stall of a virtual machine can cause a throttle that costs a tick.
