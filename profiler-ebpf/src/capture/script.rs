@@ -42,11 +42,13 @@ fn describe(cache: &Cache, scratch: &mut Scratch, mut runtime_key: u64) -> bool 
     cache.describe_runtime(runtime_key, &mut scratch.script.description)
 }
 
+/// The kernel allows a tail call only in a function that returns an integer.
 #[inline(never)]
-fn call<S: Source>(source: &S, scratch: &mut Scratch) {
+fn call<S: Source>(source: &S, scratch: &mut Scratch) -> i32 {
     // The compiler cannot see that the other program writes here.
     let runtime = core::hint::black_box(scratch).script.description.runtime;
     maps::call_runtime(S::runtimes(), source.context(), runtime as u32);
+    core::hint::black_box(0)
 }
 
 /// The body of a runtime's programs.
