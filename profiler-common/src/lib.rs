@@ -14,6 +14,7 @@ pub mod cache;
 pub mod control;
 pub mod count;
 pub mod frame;
+pub mod latency;
 pub mod reason;
 pub mod runtimes;
 pub mod scratch;
