@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::profile::GroupBy;
+use crate::profile::{GroupBy, SlowerThan};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -15,6 +15,13 @@ pub struct Config {
     /// Replaces the rate that the targets imply, where the user gave none.
     pub default_hertz: Option<u32>,
     pub min_wait: Option<Duration>,
+    /// The calls to time, as the user named them. If there are any, only their insides count.
+    pub calls: Vec<String>,
+    pub slower_than: Option<SlowerThan>,
+    /// Whether each wait says who ended it.
+    pub wakers: bool,
+    /// Whether waits for work are left out.
+    pub hides_idle: bool,
     pub buffer_bytes: Option<u64>,
     pub stacks: Stacks,
     pub unwind: Unwind,
@@ -24,6 +31,8 @@ pub struct Config {
     pub detail: Detail,
     /// How often the kernel's counts are drained into a time slice.
     pub drain_interval: Duration,
+    /// Whether the recording is cut into one profile after another, as by `top` and `agent`.
+    pub is_cut_often: bool,
     pub naming: Naming,
 }
 

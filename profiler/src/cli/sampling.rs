@@ -7,7 +7,7 @@ use clap::{Args, FromArgMatches, value_parser};
 
 use super::values::{self, CpuList};
 use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
-use crate::profile::{FrameView, GroupBy};
+use crate::profile::{FrameView, GroupBy, SlowerThan};
 
 const TARGETS: &str = "Targets (default: the whole machine)";
 const SAMPLING: &str = "Sampling";
@@ -43,9 +43,9 @@ pub struct SamplingArgs {
     #[arg(long, help_heading = TARGETS)]
     idle: bool,
 
-    /// What to measure
-    #[arg(long, value_enum, default_value_t, help_heading = SAMPLING)]
-    mode: Mode,
+    /// What to measure [default: cpu, or wall with --call]
+    #[arg(long, value_enum, help_heading = SAMPLING)]
+    mode: Option<Mode>,
     /// Samples per second and CPU [default: 997 with a target, 99 for the whole machine, 19 for agent]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, help_heading = SAMPLING)]
     frequency: Option<u32>,
@@ -58,6 +58,19 @@ pub struct SamplingArgs {
     /// Keep only waits at least this long, as in 10ms
     #[arg(long, value_name = "T", value_parser = values::duration_with_unit, help_heading = SAMPLING)]
     min_wait: Option<Duration>,
+    /// Time these calls, and record only inside them: a system call, FUNCTION, PATH:FUNCTION,
+    /// sys:NAME or sys:all; repeatable
+    #[arg(long, value_name = "NAME", help_heading = SAMPLING)]
+    call: Vec<String>,
+    /// Keep only calls at least this slow, as in 10ms or p99
+    #[arg(long, value_name = "T|pNN", requires = "call", value_parser = values::slower_than, help_heading = SAMPLING)]
+    slower_than: Option<SlowerThan>,
+    /// Add who ended each wait, such as the thread that released a lock
+    #[arg(long, help_heading = SAMPLING)]
+    wakers: bool,
+    /// Leave out waits for work: condition variables, joins, epoll, accept and the like
+    #[arg(long, help_heading = SAMPLING)]
+    hide_idle: bool,
     /// Kernel memory for counts, rings and open waits, as in 32M [default: fitted to the rate and the CPUs]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = SAMPLING)]
     buffer_size: Option<u64>,
@@ -126,11 +139,15 @@ impl SamplingArgs {
                 cpus: self.cpu.into_iter().flat_map(|list| list.0).collect(),
                 idle: self.idle,
             },
-            mode: self.mode,
+            mode: self.mode.unwrap_or(if self.call.is_empty() { Mode::Cpu } else { Mode::Wall }),
             event: self.event,
             pace: self.period.map(Pace::Period).or(self.frequency.map(Pace::Hertz)),
             default_hertz: None,
             min_wait: self.min_wait,
+            calls: self.call,
+            slower_than: self.slower_than,
+            wakers: self.wakers,
+            hides_idle: self.hide_idle,
             buffer_bytes: self.buffer_size,
             stacks: self.stacks,
             unwind: self.unwind,
@@ -138,6 +155,7 @@ impl SamplingArgs {
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),
+            is_cut_often: false,
             naming: Naming {
                 lines: self.lines,
                 inlined: !self.no_inline,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::profile::SlowerThan;
+
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_CPUS: u32 = 8192;
@@ -30,6 +32,20 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|&interval| interval >= SHORTEST_INTERVAL)
         .ok_or_else(|| format!("expected at least {SHORTEST_INTERVAL:?}"))
+}
+
+/// Parses a length such as `10ms`, or a percentile such as `p99` or `p99.9`.
+pub fn slower_than(text: &str) -> Result<SlowerThan, String> {
+    let expected = || "expected a time such as 10ms, or a percentile such as p99 or p99.9".into();
+    match text.strip_prefix(['p', 'P']) {
+        Some(percent) => (percent.parse().ok().filter(|it| (0.0..=100.0).contains(it)))
+            .map(SlowerThan::Percentile)
+            .ok_or_else(expected),
+        None if text.parse::<f64>().is_ok_and(|number| number > 0.0) => {
+            duration_with_unit(text).map(SlowerThan::Length)
+        }
+        None => duration(text).map(SlowerThan::Length).map_err(|_| expected()),
+    }
 }
 
 /// Parses bytes, as in `4096`, `64K`, `16MB` or `1.5GiB`. Every multiple is a power of 1,024.

@@ -32,6 +32,7 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     let mut config = args.sampling.into_config();
     config.default_hertz = Some(DEFAULT_HERTZ);
     config.drain_interval = DRAIN_INTERVAL;
+    config.is_cut_often = true;
     config.detail = Detail::Cgroups;
     let session = Session::start(config)?;
     let start = Instant::now();

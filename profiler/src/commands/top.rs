@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use crate::cli::top::TopArgs;
+use crate::config::Config;
 use crate::output::text;
 use crate::profile::Profile;
 use crate::session::Session;
@@ -37,7 +38,7 @@ pub async fn run(args: TopArgs) -> Result<ExitCode> {
     let frames = args.sampling.frames;
     let saver = Saver::new(args.outputs.into_request(), frames)?;
     let mut stop_signals = StopSignals::new()?;
-    let session = Session::start(args.sampling.into_config())?;
+    let session = Session::start(Config { is_cut_often: true, ..args.sampling.into_config() })?;
     let feed = Feed::new(
         &session,
         args.interval,

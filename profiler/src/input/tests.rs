@@ -64,6 +64,7 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
             supported: rng.bool(),
         }],
         measure,
+        calls: vec![],
     };
 
     let mut builder = ProfileBuilder::default();
@@ -72,7 +73,14 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
     for _ in 0..rng.usize(..40) {
         let stack: Vec<_> = (0..rng.usize(1..8)).map(|_| locations[rng.usize(..12)]).collect();
         let [comm, name, cgroup] = [(); 3].map(|()| text(rng, pieces).into());
-        let thread = Thread { pid: rng.u32(..3), tid: rng.u32(..3), comm, name, cgroup };
+        let thread = Thread {
+            pid: rng.u32(..3),
+            tid: rng.u32(..3),
+            comm,
+            name,
+            cgroup,
+            ..Thread::default()
+        };
         let start = Duration::from_secs(rng.u64(..3));
         let count = rng.u64(1..1000);
         let (weight, longest_ns) = match meta.measure {

@@ -45,7 +45,7 @@ pub const COUNT: &str = "count";
 
 /// A function's `system_name` is its name and one of these; plain user code has none. Unlike a
 /// table in a comment, that survives when other tools merge or filter the file.
-pub const KIND_MARKS: [(FrameKind, &str); 7] = [
+pub const KIND_MARKS: [(FrameKind, &str); 8] = [
     (FrameKind::Kernel, "_[k]"),
     (FrameKind::Inlined, "_[i]"),
     (FrameKind::Jit, "_[j]"),
@@ -53,6 +53,7 @@ pub const KIND_MARKS: [(FrameKind, &str); 7] = [
     (FrameKind::Unnamed, "_[unnamed]"),
     (FrameKind::Marker, "_[marker]"),
     (FrameKind::Wait, "_[wait]"),
+    (FrameKind::Waker, "_[w]"),
 ];
 
 /// Ends the `system_name` of a location's outermost function, after any mark of its kind, if the

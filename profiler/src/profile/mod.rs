@@ -4,6 +4,7 @@
 
 mod accounting;
 mod builder;
+mod calls;
 pub mod compare;
 pub mod filter;
 mod frames;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
+pub use calls::{Call, CallStats, SlowerThan};
 pub use frames::{ShownFrame, ShownFrameId, ShownFrames};
 pub use merge::{Copier, Merger};
 pub use names::file_name;
@@ -96,6 +98,8 @@ pub struct Meta {
     pub group_by: GroupBy,
     /// Sorted, with no entry twice: add to it with [`Meta::add_runtimes`].
     pub runtimes: Vec<Runtime>,
+    /// Sorted by name, with no name twice: add to it with [`Meta::add_calls`].
+    pub calls: Vec<CallStats>,
 }
 
 impl Meta {
@@ -211,13 +215,17 @@ pub enum FrameKind {
     /// Not code: `[truncated: REASON]`, `[lost: REASON]`, `[user]`, `[kernel]`, `[native code]`
     /// or [`GIL_WAIT`].
     Marker,
-    /// Not code: the state that ends a wait's stack, such as `[sleeping]` or `[behind COMM]`.
+    /// Not code: the state that ends a wait's stack, such as `[sleeping]` or `[behind COMM]`,
+    /// and the `[woken by COMM]` after it.
     Wait,
+    /// A frame of whoever ended the wait. It follows `[woken by COMM]`, and has no time of its own.
+    Waker,
 }
 
 impl FrameKind {
+    /// Whether this is code of the sample's own thread.
     pub fn is_code(self) -> bool {
-        !matches!(self, Self::Marker | Self::Wait)
+        !matches!(self, Self::Marker | Self::Wait | Self::Waker)
     }
 
     /// What FlameGraph's tools expect after the name.
@@ -226,6 +234,7 @@ impl FrameKind {
             Self::Kernel => "_[k]",
             Self::Inlined => "_[i]",
             Self::Jit | Self::Script => "_[j]",
+            Self::Waker => "_[w]",
             Self::User | Self::Unnamed | Self::Marker | Self::Wait => "",
         }
     }
@@ -250,7 +259,7 @@ pub struct Line {
     pub number: u32,
 }
 
-/// Whose sample it is. What is not known is 0 or empty.
+/// Whose sample it is, and in which call and on which lock. What is not known is 0 or empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub pid: u32,
@@ -260,6 +269,9 @@ pub struct Thread {
     pub name: Box<str>,
     /// The cgroup v2 path, as in `/system.slice/ssh.service`.
     pub cgroup: Box<str>,
+    pub call: Option<Call>,
+    /// The lock that was waited for, as in `queue_lock`, `0x7f12345678 in pid 42` or `rwsem 3f2a91`.
+    pub lock: Box<str>,
 }
 
 /// A stretch of the timeline, counted from [`Meta::start`].

@@ -22,6 +22,10 @@ fn config() -> Config {
         pace: None,
         default_hertz: None,
         min_wait: None,
+        calls: vec![],
+        slower_than: None,
+        wakers: false,
+        hides_idle: false,
         buffer_bytes: None,
         stacks: Default::default(),
         unwind: Default::default(),
@@ -29,6 +33,7 @@ fn config() -> Config {
         group_by: Default::default(),
         detail: Detail::Threads,
         drain_interval: Duration::from_secs(1),
+        is_cut_often: false,
         naming: Naming { lines: false, inlined: false, debug_dirs: vec![], debug_memory_bytes: 0 },
     }
 }

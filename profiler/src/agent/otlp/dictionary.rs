@@ -97,7 +97,8 @@ impl Dictionary {
             Some(FrameKind::Script) => {
                 source.binary.map(|runtime| window[runtime].path.trim_matches(['[', ']']))
             }
-            Some(FrameKind::Jit | FrameKind::Marker | FrameKind::Wait) | None => None,
+            Some(FrameKind::Jit | FrameKind::Marker | FrameKind::Wait | FrameKind::Waker)
+            | None => None,
         };
         let location = schema::Location {
             mapping_index: source.binary.map_or(0, |binary| self.mapping(&window[binary])),

@@ -114,6 +114,7 @@ pub fn meta(
         duration: Duration::from_nanos(natural(header.duration_nanos)),
         group_by: group_by.unwrap_or_default(),
         runtimes: Vec::new(),
+        calls: Vec::new(),
     };
     meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
     Ok((meta, Columns { width, weight, count, scale }))

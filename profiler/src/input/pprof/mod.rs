@@ -219,6 +219,7 @@ impl Reader<'_> {
             comm: self.text(labels.comm)?.into(),
             name: self.text(labels.name)?.into(),
             cgroup: self.text(labels.cgroup)?.into(),
+            ..Thread::default()
         };
         let id = self.known.builder.thread(thread);
         self.known.threads.insert(labels, id);

@@ -151,6 +151,7 @@ fn kind_name(frame: &ShownFrame) -> &'static str {
         FrameKind::Marker if frame.is_gil_wait() => "gilWait",
         FrameKind::Marker => "marker",
         FrameKind::Wait => "wait",
+        FrameKind::Waker => "waker",
     }
 }
 

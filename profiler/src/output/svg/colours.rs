@@ -50,6 +50,7 @@ pub enum Hue {
     WaitingKernel,
     Wait,
     GilWait,
+    Waker,
     Marker,
 }
 
@@ -61,6 +62,7 @@ impl Hue {
             _ if frame.is_some_and(ShownFrame::is_gil_wait) => Self::GilWait,
             (FrameKind::Marker, _) => Self::Marker,
             (FrameKind::Wait, _) => Self::Wait,
+            (FrameKind::Waker, _) => Self::Waker,
             (_, Activity::Both) => Self::Both,
             (FrameKind::Script, Activity::Running) => Self::Script,
             (FrameKind::User, Activity::Running) => Self::User,
@@ -94,6 +96,7 @@ impl Hue {
             Self::WaitingKernel => ("off CPU, kernel", [142, 136, 232], [168, 162, 244]),
             Self::Wait => ("wait state", [56, 190, 236], [96, 214, 250]),
             Self::GilWait => ("GIL wait", [250, 236, 70], [250, 236, 70]),
+            Self::Waker => ("waker", [244, 132, 190], [250, 168, 212]),
             Self::Marker => ("incomplete", [140, 140, 140], [156, 156, 156]),
         }
     }

@@ -21,6 +21,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
         FrameKind::Marker if name == GIL_WAIT => name.cyan().bold(),
         FrameKind::Marker => name.red(),
         FrameKind::Wait => name.cyan(),
+        FrameKind::Waker => name.light_magenta(),
     }
 }
 
@@ -31,6 +32,7 @@ pub fn block(frame: Option<&ShownFrame>, off_cpu: f64) -> Style {
         _ if frame.is_some_and(ShownFrame::is_gil_wait) => &[227],
         Some(FrameKind::Marker) => &[244],
         Some(FrameKind::Wait) => &[81],
+        Some(FrameKind::Waker) => &[211, 218],
         Some(FrameKind::Kernel) if off_cpu >= 90.0 => &[141, 147],
         Some(FrameKind::Script) if off_cpu >= 90.0 => &[109, 152],
         Some(_) if off_cpu >= 90.0 => &[75, 111, 117],
