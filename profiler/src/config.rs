@@ -1,5 +1,6 @@
 //! What to record.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -45,6 +46,10 @@ pub struct Targets {
     pub children: bool,
     /// A command line that the profiler is about to launch. Its next child is then a target.
     pub command: Option<String>,
+    /// The first word of that command line.
+    pub program: Option<OsString>,
+    /// More folders with the targets' debug files, in which functions are looked up by name.
+    pub debug_dirs: Vec<PathBuf>,
     pub excluded_pids: Vec<u32>,
     pub excluded_comms: Vec<String>,
     /// An empty list stands for every CPU.
@@ -73,33 +78,24 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Event {
     #[default]
     CpuClock,
-    Cycles,
-    Instructions,
-    CacheMisses,
-    BranchMisses,
-    PageFaults,
-    MajorFaults,
-    ContextSwitches,
-    CpuMigrations,
+    /// Any other counter, or a tracepoint or a probe. The `probes` module finds what it means.
+    Named(String),
 }
 
 impl Event {
+    pub fn new(name: String) -> Self {
+        if name == Self::CpuClock.name() { Self::CpuClock } else { Self::Named(name) }
+    }
+
     /// The name that perf, the command line and `--stats` use.
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::CpuClock => "cpu-clock",
-            Self::Cycles => "cycles",
-            Self::Instructions => "instructions",
-            Self::CacheMisses => "cache-misses",
-            Self::BranchMisses => "branch-misses",
-            Self::PageFaults => "page-faults",
-            Self::MajorFaults => "major-faults",
-            Self::ContextSwitches => "context-switches",
-            Self::CpuMigrations => "cpu-migrations",
+            Self::Named(name) => name,
         }
     }
 }

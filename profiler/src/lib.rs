@@ -21,6 +21,7 @@ mod output;
 mod plan;
 mod pprof;
 mod preflight;
+mod probes;
 mod processes;
 mod procfs;
 mod profile;

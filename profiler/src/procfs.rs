@@ -56,10 +56,15 @@ pub fn folder(pid: u32, tid: u32) -> Option<PathBuf> {
 
 /// The executable mappings in `folder`, if they are those of `program`.
 pub fn regions(folder: &Path, program: &ProgramId) -> Option<Vec<Region>> {
-    let maps = std::fs::read(folder.join("maps")).ok()?;
+    let regions = current_regions(folder)?;
     // Read second, so that an exec in between shows.
     let stat = std::fs::read(folder.join("stat")).ok()?;
-    (landmarks(&stat)? == (program.end_code, program.start_stack)).then_some(())?;
+    (landmarks(&stat)? == (program.end_code, program.start_stack)).then_some(regions)
+}
+
+/// The executable mappings in `folder`, of whichever program it runs now.
+pub fn current_regions(folder: &Path) -> Option<Vec<Region>> {
+    let maps = std::fs::read(folder.join("maps")).ok()?;
     // Paths here start at our root, but perf's records start at the process's.
     let root = folder.join("root").read_link().ok()?;
     let mut regions: Vec<_> = parse_maps(&maps).collect();

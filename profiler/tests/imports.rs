@@ -20,6 +20,7 @@ const LAYERS: &[&str] = &[
     "batch",
     "plan",
     "sources",
+    "probes",
     "symbols",
     "runtimes",
     "processes",

@@ -2,6 +2,8 @@
 //!
 //! It only indexes the types. Crates that decode them all take many times as long, at every start.
 
+use std::ffi::CStr;
+
 use anyhow::{Context, Result, ensure};
 use profiler_common::settings::Offsets;
 
@@ -64,6 +66,17 @@ pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
         kernfs_node_id: optional(fields_of("kernfs_node")("id")),
     };
     Ok((offsets, btf.has_typedef("btf_trace_sched_exit_tp")))
+}
+
+/// The names of the tracepoints of the kernel and of its modules.
+pub fn tracepoints(kernel: &[u8], modules: impl Iterator<Item = Vec<u8>>) -> Result<Vec<String>> {
+    let kernel = Btf::parse(kernel).context("the kernel's BTF is malformed")?;
+    let mut names = Vec::from_iter(kernel.tracepoints(0));
+    for bytes in modules {
+        // A module's strings are numbered on from the kernel's.
+        names.extend(Btf::parse(&bytes).iter().flat_map(|it| it.tracepoints(kernel.strings.len())));
+    }
+    Ok(names)
 }
 
 struct Btf<'a> {
@@ -141,6 +154,14 @@ impl<'a> Btf<'a> {
 
     fn has_typedef(&self, name: &str) -> bool {
         self.typedefs.iter().any(|&string| self.is_named(string, name))
+    }
+
+    fn tracepoints(&self, first_string: usize) -> impl Iterator<Item = String> {
+        self.typedefs.iter().filter_map(move |&string| {
+            let text = self.strings.get((string as usize).checked_sub(first_string)?..)?;
+            let name = CStr::from_bytes_until_nul(text.strip_prefix(b"btf_trace_")?).ok()?;
+            Some(name.to_str().ok()?.to_owned())
+        })
     }
 
     fn find_struct(&self, name: &str) -> Option<u32> {

@@ -220,9 +220,9 @@ fn read_cpu_list(file: &File) -> Result<Vec<u32>> {
     Ok(cpus)
 }
 
-fn timed_attr((kind, config): (u32, u32)) -> perf::perf_event_attr {
+fn timed_attr((kind, config): (u32, u64)) -> perf::perf_event_attr {
     let mut attr = perf::perf_event_attr::default();
-    (attr.type_, attr.config) = (kind, config.into());
+    (attr.type_, attr.config) = (kind, config);
     attr.sample_type = perf::PERF_SAMPLE_TIME.into();
     attr.set_sample_id_all(1);
     attr.set_use_clockid(1);
@@ -231,7 +231,7 @@ fn timed_attr((kind, config): (u32, u32)) -> perf::perf_event_attr {
 }
 
 fn reporter_attr() -> perf::perf_event_attr {
-    let mut attr = timed_attr((perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY));
+    let mut attr = timed_attr((perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into()));
     attr.read_format = perf::PERF_FORMAT_TOTAL_TIME_ENABLED.into();
     attr.set_mmap(1);
     attr.set_mmap2(1);
@@ -261,7 +261,7 @@ fn explain(event: &SampledEvent, error: io::Error) -> anyhow::Error {
     let name = &event.name;
     match error.raw_os_error() {
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV)
-            if event.code.0 == perf::PERF_TYPE_HARDWARE =>
+            if event.code.0 != perf::PERF_TYPE_SOFTWARE =>
         {
             anyhow!(
                 "this machine has no hardware counter for {name}, as is usual in a virtual machine; use -e cpu-clock"

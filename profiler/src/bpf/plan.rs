@@ -6,6 +6,8 @@ use profiler_common::settings::mark;
 
 pub use crate::config::Pace;
 
+const CPU_CLOCK: (u32, u64) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK as u64);
+
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub filter: Filter,
@@ -45,7 +47,7 @@ pub struct Filter {
 pub struct SampledEvent {
     pub name: String,
     /// perf's `type` and `config`.
-    pub code: (u32, u32),
+    pub code: (u32, u64),
     pub pace: Pace,
 }
 
@@ -60,11 +62,7 @@ impl Plan {
     /// The time between ticks, if the event is the clock.
     pub fn tick_ns(&self) -> Option<u64> {
         match self.event {
-            Some(SampledEvent {
-                code: (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK),
-                pace: Pace::Period(ns),
-                ..
-            }) => Some(ns),
+            Some(SampledEvent { code: CPU_CLOCK, pace: Pace::Period(ns), .. }) => Some(ns),
             _ => None,
         }
     }

@@ -1,10 +1,13 @@
 //! The values that flags choose from, with their names and their lines in `--help`.
 
-use clap::ValueEnum;
-use clap::builder::PossibleValue;
+use std::ffi::OsStr;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command, ValueEnum};
 
 use crate::config::{Event, Mode, Stacks, Unwind};
 use crate::output::Format;
+use crate::probes;
 use crate::profile::{FrameView, GroupBy, RowKey};
 
 /// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
@@ -36,17 +39,27 @@ choices!(Mode {
     Lock => value(Self::Lock.name()).help("Kernel lock contention and futex waits"),
 });
 
-choices!(Event {
-    CpuClock => value(Self::CpuClock.name()),
-    Cycles => value(Self::Cycles.name()).alias("cpu-cycles"),
-    Instructions => value(Self::Instructions.name()),
-    CacheMisses => value(Self::CacheMisses.name()),
-    BranchMisses => value(Self::BranchMisses.name()),
-    PageFaults => value(Self::PageFaults.name()).alias("faults"),
-    MajorFaults => value(Self::MajorFaults.name()),
-    ContextSwitches => value(Self::ContextSwitches.name()).alias("cs"),
-    CpuMigrations => value(Self::CpuMigrations.name()).alias("migrations"),
-});
+/// Takes any event, and offers the usual ones.
+#[derive(Clone)]
+pub struct EventParser;
+
+impl TypedValueParser for EventParser {
+    type Value = Event;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        flag: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Event, clap::Error> {
+        let parse = |name: &str| probes::canonical_event(name).map(Event::new);
+        parse.parse_ref(command, flag, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(probes::USUAL_EVENTS.into_iter().map(value)))
+    }
+}
 
 choices!(Stacks {
     Both => value("both"),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, FromArgMatches, value_parser};
 
+use super::choices::EventParser;
 use super::values::{self, CpuList};
 use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
 use crate::profile::{FrameView, GroupBy, SlowerThan};
@@ -49,8 +50,8 @@ pub struct SamplingArgs {
     /// Samples per second and CPU [default: 997 with a target, 99 for the whole machine, 19 for agent]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, help_heading = SAMPLING)]
     frequency: Option<u32>,
-    /// The event to sample in cpu mode
-    #[arg(short, long, value_name = "NAME", value_enum, default_value_t, help_heading = SAMPLING)]
+    /// The event to sample in cpu mode: one of these, another that `profiler events` lists, uprobe:PATH:FUNCTION, usdt:PATH:PROVIDER:NAME or kprobe:FUNCTION
+    #[arg(short, long, value_name = "NAME", value_parser = EventParser, default_value = "cpu-clock", help_heading = SAMPLING)]
     event: Event,
     /// Take one sample every N events (nanoseconds, for cpu-clock)
     #[arg(short = 'c', long, value_name = "N", conflicts_with = "frequency", value_parser = value_parser!(u64).range(1..1 << 62), help_heading = SAMPLING)]
@@ -134,6 +135,8 @@ impl SamplingArgs {
                 cgroups: self.cgroup,
                 children: self.children,
                 command: None,
+                program: None,
+                debug_dirs: self.debug_dir.clone(),
                 excluded_pids: self.exclude_pid,
                 excluded_comms: self.exclude_comm,
                 cpus: self.cpu.into_iter().flat_map(|list| list.0).collect(),

@@ -1,12 +1,13 @@
 //! Samples of a perf event: the clock, a hardware counter, or page faults and the like.
 
-use anyhow::{Result, ensure};
-use perf_event_open_sys::bindings as perf;
+use anyhow::{Result, bail, ensure};
 
 use super::Source;
 use crate::bpf::{Plan, SampledEvent};
-use crate::config::{Config, Event, Pace};
+use crate::config::{Config, Event, Pace, Targets};
+use crate::probes::{self, EventSource};
 use crate::profile::Measure;
+use crate::text::printable;
 
 const TARGET_HERTZ: u32 = 997;
 const WHOLE_MACHINE_HERTZ: u32 = 99;
@@ -17,13 +18,19 @@ const MAX_RATE_SETTING: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 pub struct Ticks {
     event: Event,
+    targets: Targets,
     pace: Option<Pace>,
     default_hertz: Option<u32>,
 }
 
 impl Ticks {
     pub fn new(config: &Config) -> Self {
-        Self { event: config.event, pace: config.pace, default_hertz: config.default_hertz }
+        Self {
+            event: config.event.clone(),
+            targets: config.targets.clone(),
+            pace: config.pace,
+            default_hertz: config.default_hertz,
+        }
     }
 }
 
@@ -35,7 +42,7 @@ impl Source for Ticks {
     }
 
     fn measure(&self) -> Measure {
-        match self.event {
+        match &self.event {
             Event::CpuClock => Measure::CpuTime,
             event => Measure::Event(event.name().to_owned()),
         }
@@ -46,21 +53,13 @@ fn sampled_event(ticks: &Ticks, usual_hertz: u32) -> Result<SampledEvent> {
     let text = std::fs::read_to_string(MAX_RATE_SETTING).unwrap_or_default();
     let limit = text.trim().parse().unwrap_or(MAX_CLOCK_HERTZ).clamp(1, u32::MAX.into());
     let usual_rate = Pace::Hertz(usual_hertz.min(limit as u32));
-    let software = |code, period| ((perf::PERF_TYPE_SOFTWARE, code), period);
-    let hardware = |code, period| ((perf::PERF_TYPE_HARDWARE, code), period);
-    // With a fixed period, samples are in proportion to events; at a fixed rate, to time. The
-    // periods are prime, so as not to keep step with a loop.
-    let (code, usual_pace) = match ticks.event {
-        Event::CpuClock => software(perf::PERF_COUNT_SW_CPU_CLOCK, usual_rate),
-        Event::PageFaults => software(perf::PERF_COUNT_SW_PAGE_FAULTS, Pace::Period(1)),
-        Event::MajorFaults => software(perf::PERF_COUNT_SW_PAGE_FAULTS_MAJ, Pace::Period(1)),
-        Event::ContextSwitches => software(perf::PERF_COUNT_SW_CONTEXT_SWITCHES, Pace::Period(1)),
-        Event::CpuMigrations => software(perf::PERF_COUNT_SW_CPU_MIGRATIONS, Pace::Period(1)),
-        Event::Cycles => hardware(perf::PERF_COUNT_HW_CPU_CYCLES, usual_rate),
-        Event::Instructions => hardware(perf::PERF_COUNT_HW_INSTRUCTIONS, Pace::Period(4_000_037)),
-        Event::CacheMisses => hardware(perf::PERF_COUNT_HW_CACHE_MISSES, Pace::Period(20_011)),
-        Event::BranchMisses => hardware(perf::PERF_COUNT_HW_BRANCH_MISSES, Pace::Period(20_011)),
+    let name = ticks.event.name();
+    let EventSource::Perf { kind, config, usual_period } =
+        probes::resolve_event(name, &ticks.targets)?
+    else {
+        bail!("{} is not a counter, so it cannot be sampled", printable(name));
     };
+    let (code, usual_pace) = ((kind, config), usual_period.map_or(usual_rate, Pace::Period));
     let pace = ticks.pace.unwrap_or(usual_pace);
     let is_clock = ticks.event == Event::CpuClock;
     let hertz = match pace {
@@ -82,5 +81,5 @@ fn sampled_event(ticks: &Ticks, usual_hertz: u32) -> Result<SampledEvent> {
     } else {
         pace
     };
-    Ok(SampledEvent { name: ticks.event.name().to_owned(), code, pace })
+    Ok(SampledEvent { name: name.to_owned(), code, pace })
 }

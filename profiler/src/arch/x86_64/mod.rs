@@ -1,8 +1,10 @@
 //! x86-64.
 
 pub mod cfi;
+pub mod instructions;
 pub mod jumps;
 pub mod plt;
+pub mod system_calls;
 pub mod undescribed;
 
 use profiler_common::arch::{Kind, Rule, Saved};

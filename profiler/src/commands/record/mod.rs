@@ -59,6 +59,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let frames = args.sampling.frames;
     let mut config = args.sampling.into_config();
     config.targets.command = launch::describe(&args.command);
+    config.targets.program = args.command.first().cloned();
     if !outputs.needs_threads() {
         config.detail = Detail::RootFrames;
     } else if let Some(duration) = args.duration {

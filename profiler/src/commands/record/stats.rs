@@ -12,7 +12,7 @@ pub struct Stats<'a> {
     mode: &'static str,
     /// The key is absent in the modes that sample no event.
     #[serde(skip_serializing_if = "Option::is_none")]
-    event: Option<&'static str>,
+    event: Option<String>,
     /// The unit of the counts in folded text.
     unit: String,
     duration_seconds: f64,
@@ -52,7 +52,8 @@ impl<'a> Stats<'a> {
         let Accounting { whole, truncated, lost, .. } = profile.weights();
         Self {
             mode: config.mode.name(),
-            event: matches!(config.mode, Mode::Cpu | Mode::Wall).then(|| config.event.name()),
+            event: matches!(config.mode, Mode::Cpu | Mode::Wall)
+                .then(|| config.event.name().to_owned()),
             unit: profile.meta.unit(),
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,
