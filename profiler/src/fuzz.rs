@@ -5,12 +5,15 @@ use std::io;
 
 use profiler_common::cache::CHUNK_BYTES;
 
+use crate::arch::Probing;
 use crate::binaries::Layout;
 use crate::binaries::frames::FrameIndex;
 use crate::binaries::gopclntab::{GoTable, TableLocation};
 use crate::bpf::{self, records};
 use crate::input;
 use crate::output::{Format, diff};
+use crate::probes::sweep::Sweep;
+use crate::probes::{self, usdt};
 use crate::procfs;
 use crate::profile::compare::Comparison;
 use crate::runtimes::python;
@@ -73,6 +76,22 @@ pub fn perf_records(data: &[u8]) {
         if let records::Change::Map { region, .. } = record.change {
             assert!(region.start < region.end);
         }
+    }
+}
+
+/// `data` is read as an ELF file, as one USDT note, and as a function's machine code.
+pub fn probes(data: &[u8]) {
+    const ADDRESS: u64 = 0x1000;
+    black_box((usdt::notes(data), usdt::parse(data, Some(ADDRESS))));
+    black_box(probes::variable_at(data, ADDRESS));
+    let Ok(sweep) = Sweep::new(data, ADDRESS) else { return };
+    assert_eq!(
+        sweep.instructions.iter().map(|it| usize::from(it.length)).sum::<usize>(),
+        data.len()
+    );
+    for start in [ADDRESS, sweep.after_stack_check()].into_iter().filter_map(|at| sweep.start(at)) {
+        assert!(sweep.is_boundary(start.instruction.address));
+        assert_ne!(start.instruction.probing, Probing::Refused);
     }
 }
 

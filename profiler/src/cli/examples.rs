@@ -33,6 +33,23 @@ Examples:
   Send to an OTLP back end, with a token
     sudo profiler agent --otlp https://collector:4318 --token-file /etc/profiler/token";
 
+pub const EVENTS: &str = "\
+Examples:
+  The tracepoints of the block layer
+    sudo profiler events block:
+  The system calls that write
+    profiler events 'sys:*write'
+  A process's USDT probes
+    sudo profiler events usdt: --pid 1234
+  Its functions that have to do with parsing
+    sudo profiler events parse --pid 1234
+
+A function that is listed after --call also works as -e uprobe:PATH:FUNCTION.
+Without root, tracepoints are listed as tracepoint:NAME, which -e takes too.
+
+Exit status:
+  0 if something is listed, 1 if not, 2 on bad usage.";
+
 pub const DOCTOR: &str = "\
 Examples:
   Run it as you would record: with sudo, or in the container

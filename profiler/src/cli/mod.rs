@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod choices;
+pub mod events;
 mod examples;
 mod output;
 pub mod record;
@@ -46,6 +47,9 @@ pub enum Command {
     /// Record without end, to a folder, Pyroscope or an OTLP back end
     #[command(after_help = examples::AGENT)]
     Agent(Box<agent::AgentArgs>),
+    /// List the events that -e takes, and the calls that --call takes
+    #[command(after_help = examples::EVENTS)]
+    Events(events::EventsArgs),
     /// Say what this kernel and these privileges allow, and how to fix the rest
     #[command(after_help = examples::DOCTOR)]
     Doctor,

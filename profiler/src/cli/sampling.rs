@@ -102,7 +102,7 @@ pub struct SamplingArgs {
     debug_memory: u64,
 }
 
-fn task_id(text: &str) -> Result<u32, String> {
+pub fn task_id(text: &str) -> Result<u32, String> {
     (text.trim().parse().ok().filter(|id| (1..=i32::MAX as u32).contains(id)))
         .ok_or_else(|| "expected a number above 0; to choose by name, use --comm".to_owned())
 }

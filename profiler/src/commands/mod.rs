@@ -3,6 +3,7 @@
 mod agent;
 mod diff;
 mod doctor;
+mod events;
 mod record;
 mod reference;
 mod report;
@@ -19,6 +20,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Agent(args) => block_on(agent::run(*args)),
+        Command::Events(args) => events::run(args),
         Command::Doctor => block_on(doctor::run()),
         Command::Completions { shell } => reference::completions(shell),
         Command::Manual { dir } => reference::manual(&dir),

@@ -1,5 +1,7 @@
 //! Finds the functions that a name stands for, and where their calls begin.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Entry;
@@ -11,6 +13,8 @@ use super::scope::Scope;
 use super::sweep::Start;
 use crate::arch::{Probing, Reference};
 use crate::symbols::demangle::demangle;
+use crate::symbols::inlined::{self, FunctionName};
+use crate::symbols::search::DebugFileSearch;
 use crate::text::printable;
 
 /// The most entries, and the most returns, that one name can have.
@@ -85,16 +89,29 @@ fn start(binary: &Binary, function: &Function) -> Option<Start> {
 }
 
 fn not_found(name: &str, scope: &Scope, has_fragment: bool) -> anyhow::Error {
-    if has_fragment {
+    let plain = without_generics(name.split('(').next().unwrap_or(name));
+    let functions = scope.binaries.iter().flat_map(Binary::functions);
+    let known: Vec<_> = (functions.filter(|function| !is_fragment(&function.symbol)))
+        .map(|function| without_generics(&demangle(&function.symbol)))
+        .collect();
+    if !known.contains(&plain) && (has_fragment || is_inlined(&plain, scope)) {
         return usage(&format!(
             "{name} exists only inlined into its callers, so it has no calls to probe; choose a caller, or build it with the attribute noinline"
         ));
     }
-    let functions = scope.binaries.iter().flat_map(Binary::functions);
-    let known = functions.map(|function| without_generics(&demangle(&function.symbol)));
     let problem = format!("there is no function {name} in {}", scope.description);
-    let without_parameters = name.split('(').next().unwrap_or(name);
-    unknown(&problem, &without_generics(without_parameters), known, &scope.listing)
+    unknown(&problem, &plain, known, &scope.listing)
+}
+
+fn is_inlined(name: &str, scope: &Scope) -> bool {
+    // DWARF has no namespace in the name of a function that only its own file can call.
+    let [whole, last] = [name, name.rsplit("::").next().unwrap_or(name)].map(Pattern::new);
+    let is_wanted = |found: &FunctionName| {
+        if found.is_qualified { &whole } else { &last }.matches_demangled(&found.text)
+    };
+    let files = scope.binaries.iter().map(|binary| &*binary.code);
+    let mut search = DebugFileSearch::new(&scope.debug_dirs, Arc::default());
+    inlined::is_in_any(files, &mut search, &is_wanted)
 }
 
 fn refuse_resolver(name: &str, Found { binary, function }: Found<'_>) -> anyhow::Error {

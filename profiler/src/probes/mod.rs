@@ -9,11 +9,14 @@ mod exits;
 mod functions;
 mod kprobes;
 mod libraries;
+pub mod listing;
 mod names;
 mod nearest;
 mod running;
 mod scope;
 pub mod sweep;
+#[cfg(test)]
+mod tests;
 mod tracepoints;
 pub mod usdt;
 mod variables;

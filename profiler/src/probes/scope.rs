@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 
 use super::binary::Binary;
@@ -17,6 +17,7 @@ use crate::text::{printable, printable_path};
 
 pub struct Scope {
     pub binaries: Vec<Binary>,
+    pub debug_dirs: Arc<[PathBuf]>,
     /// What error messages call these files.
     pub description: String,
     /// The command that lists what is in them.
@@ -33,9 +34,7 @@ struct Loaded {
 impl Scope {
     /// `with_path` is how the name is written with a path, for when it needs one.
     pub fn new(path: Option<&str>, targets: &Targets, with_path: &str) -> Result<Self> {
-        if let Some(pid) = targets.pids.iter().find(|&&pid| !procfs::exists(pid)) {
-            bail!("there is no process {pid}; `ps -e` lists the pids");
-        }
+        targets.pids.iter().copied().try_for_each(ensure_exists)?;
         let pids = running_targets(targets);
         let mut loaded = Loaded::by_processes(&pids)?;
         if let Some(program) = &targets.program {
@@ -58,21 +57,43 @@ impl Scope {
             }
             None => loaded.files,
         };
+        let pid = pids.first().map_or("PID".to_owned(), u32::to_string);
+        Ok(Self::of_files(files, &targets.debug_dirs, path.unwrap_or("the targets' files"), &pid))
+    }
+
+    pub fn of_process(pid: u32) -> Result<Self> {
+        ensure_exists(pid)?;
+        let files = Loaded::by_processes(&[pid])?.files;
+        ensure!(!files.is_empty(), "process {pid} maps no program for this CPU; choose another");
+        Ok(Self::of_files(files, &[], "the process's files", &pid.to_string()))
+    }
+
+    fn of_files(
+        files: Vec<Arc<CodeFile>>,
+        debug_dirs: &[PathBuf],
+        description: &str,
+        pid: &str,
+    ) -> Self {
         let debug_dirs: Arc<[PathBuf]> =
-            targets.debug_dirs.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
+            debug_dirs.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
         let mut seen = HashSet::default();
         let is_new = |file: &Arc<CodeFile>| {
             let status = file.reopen().and_then(Status::cached);
             status.ok().is_none_or(|it| seen.insert((it.stamp.device, it.stamp.inode)))
         };
         let binaries = files.into_iter().filter(is_new);
-        let pid = pids.first().map_or("PID".to_owned(), u32::to_string);
-        Ok(Self {
+        Self {
             binaries: binaries.map(|file| Binary::new(file, debug_dirs.clone())).collect(),
-            description: path.unwrap_or("the targets' files").to_owned(),
+            debug_dirs,
+            description: description.to_owned(),
             listing: format!("profiler events -p {pid}"),
-        })
+        }
     }
+}
+
+fn ensure_exists(pid: u32) -> Result<()> {
+    ensure!(procfs::exists(pid), "there is no process {pid}; `ps -e` lists the pids");
+    Ok(())
 }
 
 impl Loaded {

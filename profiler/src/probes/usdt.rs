@@ -53,12 +53,17 @@ pub fn parse(description: &[u8], base: Option<u64>) -> Option<Note> {
     })
 }
 
+/// The linker can leave the notes of code that it discards.
+pub(super) fn live_notes(binary: &Binary) -> Vec<Note> {
+    let mut notes = notes(binary.code.bytes());
+    notes.retain(|note| binary.code_from(note.address).is_some());
+    notes
+}
+
 pub(super) fn sites(provider: &str, probe: &str, scope: &Scope) -> Result<Vec<Site>> {
     let (wanted, mut sites, mut known) = (format!("{provider}:{probe}"), Vec::new(), Vec::new());
     for binary in &scope.binaries {
-        let mut notes = notes(binary.code.bytes());
-        // The linker leaves the notes of the code that it discards.
-        notes.retain(|note| binary.code_from(note.address).is_some());
+        let mut notes = live_notes(binary);
         known.extend(notes.extract_if(.., |note| note.name != wanted).map(|note| note.name));
         notes.sort_unstable_by_key(|note| note.address);
         notes.dedup_by_key(|note| note.address);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const HURRIED_LIMIT: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
 pub struct Deadline<'a> {
     started: Instant,
     hurry: &'a AtomicBool,

@@ -9,6 +9,7 @@ mod dwarf;
 mod exports;
 mod file;
 mod guard;
+pub mod inlined;
 mod kernel;
 pub mod mapped_elf;
 mod name_cache;

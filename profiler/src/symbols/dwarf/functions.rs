@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
 use gimli::{AttributeValue, DwTag, EntriesRaw, UnitOffset};
 
 use super::budget::{Result, default_if_corrupt};
@@ -36,6 +37,24 @@ pub fn index(unit: &Unit<'_, '_>) -> Result<RangeIndex<UnitOffset>> {
         }
     }
     Ok(RangeIndex::new(functions))
+}
+
+pub fn has_inlined_call(
+    unit: &Unit<'_, '_>,
+    is_wanted: &dyn Fn(&FunctionName) -> bool,
+) -> Result<bool> {
+    let (mut entries, mut seen) = (unit.inner.entries_raw(None)?, HashSet::default());
+    let tag = gimli::DW_TAG_inlined_subroutine;
+    while let Some(entry) = next_with_code(unit, &mut entries, tag, 0)? {
+        let is_new = match entry.attr_value(gimli::DW_AT_abstract_origin) {
+            Some(AttributeValue::UnitRef(origin)) => seen.insert(origin),
+            _ => true,
+        };
+        if is_new && is_wanted(&default_if_corrupt(unit.name_of(entry.offset()))?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Returns each address's scopes, outermost first. `addresses` are sorted and all in `function`.

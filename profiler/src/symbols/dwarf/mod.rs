@@ -101,6 +101,27 @@ impl DebugInfo {
         found
     }
 
+    /// Reads every unit, so it is slow.
+    pub fn has_inlined_call(
+        &mut self,
+        is_wanted: &dyn Fn(&FunctionName) -> bool,
+        open_split: OpenSplit<'_>,
+        budget: &Budget<'_>,
+    ) -> Result<bool> {
+        self.main.decompress_all_units(budget)?;
+        let supplement = self.supplement.as_ref().map(|file| Units::new(file.dwarf(), budget));
+        let units = linked_units(&self.main, supplement.as_ref(), self.supplement.as_ref(), budget);
+        let split = SplitFiles { package: self.package.as_ref(), open: open_split };
+        for &offset in units.offsets()? {
+            let search = |full: &Unit<'_, '_>| functions::has_inlined_call(full, is_wanted);
+            let found = units.open(offset).and_then(|unit| split.with_full_unit(&unit, search));
+            if default_if_corrupt(found)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.all_sections().map(Sections::memory_bytes).sum::<usize>()
             + self.listed_units.memory_bytes()
@@ -138,13 +159,8 @@ impl DebugInfo {
         open_split: OpenSplit<'_>,
         budget: &Budget<'_>,
     ) -> Result<HashMap<u64, Vec<SourceFrame>>> {
-        let mut dwarf = self.main.dwarf();
-        if let Some(supplement) = &self.supplement {
-            dwarf.set_sup(supplement.dwarf());
-        }
         let supplement = self.supplement.as_ref().map(|file| Units::new(file.dwarf(), budget));
-        let units =
-            Units::new(dwarf, budget).linked(supplement.as_ref(), self.main.has_compressed_units());
+        let units = linked_units(&self.main, supplement.as_ref(), self.supplement.as_ref(), budget);
         let split = SplitFiles { package: self.package.as_ref(), open: open_split };
         let mut found = HashMap::default();
         for (&offset, addresses) in by_unit {
@@ -210,6 +226,19 @@ impl FunctionIndex {
         }
         Ok(chains)
     }
+}
+
+fn linked_units<'a>(
+    main: &'a Sections,
+    supplement: Option<&'a Units<'a>>,
+    its_sections: Option<&'a Sections>,
+    budget: &'a Budget<'a>,
+) -> Units<'a> {
+    let mut dwarf = main.dwarf();
+    if let Some(sections) = its_sections {
+        dwarf.set_sup(sections.dwarf());
+    }
+    Units::new(dwarf, budget).linked(supplement, main.has_compressed_units())
 }
 
 fn listed_units(sections: &Sections, budget: &Budget<'_>) -> Result<RangeIndex<usize>> {
