@@ -1,6 +1,7 @@
 //! Words that both sides map, so that neither needs a system call to reach the other.
 
 use crate::cache::Cache;
+use crate::call::SYSTEM_CALLS;
 use crate::reason::Reason;
 use crate::scratch::Spaces;
 use crate::word::Word;
@@ -38,6 +39,8 @@ pub struct Entries(pub [Word; 2]);
 pub struct Shared {
     pub control: Control,
     pub cache: Cache,
+    /// What is [`wanted`](crate::call::wanted) of each.
+    pub system_calls: [Word; SYSTEM_CALLS],
 }
 
 /// Whether to sample, which count map to use, and the epoch of the seen set.
@@ -89,6 +92,8 @@ pub struct CpuStatus {
     /// The kernel's pid of the process now running here. Kept only in the waiting modes.
     pub running_pid: Word,
     pub missed_ticks: Word,
+    /// An estimate of the time that probes have cost the targets.
+    pub probe_cost_ns: Word,
     /// Samples that no count map could take, by reason, and their weight.
     pub lost: [[Word; 2]; Reason::SLOTS],
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
+use crate::call::CallLabel;
 use crate::mix;
 use crate::stack::StackId;
 
@@ -50,9 +51,31 @@ pub struct Labels {
     pub thread_name: Name,
     pub cgroup: u64,
     pub leaf: Leaf,
+    pub circumstances: Circumstances,
+}
+
+/// Labels that are all zeroes unless a flag asks for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct Circumstances {
+    pub call: CallLabel,
+    /// The address of the futex or the kernel lock that was waited for.
+    pub lock: u64,
+    /// The [`StackId`] of whoever ended the wait, and the name of its process.
+    pub waker: u64,
+    pub waker_name: Name,
+}
+
+impl Circumstances {
+    #[inline(always)]
+    pub fn hash(&self) -> u64 {
+        let Name([first, second]) = self.waker_name;
+        mix(mix(mix(mix(mix(0, self.call.0), self.lock), self.waker), first), second)
+    }
 }
 
 impl Labels {
+    /// It leaves out the circumstances, which most recordings need not pay for.
     #[inline(always)]
     pub fn hash(&self) -> u64 {
         let [process, thread, detail] =

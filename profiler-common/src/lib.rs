@@ -11,6 +11,7 @@
 
 pub mod arch;
 pub mod cache;
+pub mod call;
 pub mod control;
 pub mod count;
 pub mod frame;

@@ -25,6 +25,7 @@ pub enum Reason {
     CountsFull,
     StackRingFull,
     WaitsFull,
+    CallsFull,
     Nested,
 }
 
@@ -63,6 +64,7 @@ impl Reason {
             Self::CountsFull => "count map full",
             Self::StackRingFull => "stack ring full",
             Self::WaitsFull => "thread table full",
+            Self::CallsFull => "call table full",
             Self::Nested => "nested event",
         }
     }

@@ -11,6 +11,10 @@ pub struct Settings {
     /// The cpu-clock period, or 0 for other events.
     pub tick_ns: u64,
     pub min_wait_ns: u64,
+    /// The samples of a shorter call are dropped.
+    pub min_call_ns: u64,
+    /// One hit of a probe or a tracepoint in this many is sampled.
+    pub hits_per_sample: u64,
     pub copy_ring_bytes: u64,
     pub stack_ring_bytes: u64,
     /// A count map with this many entries asks for an early drain.
@@ -43,6 +47,11 @@ pub struct Settings {
     pub wall_time: u32,
     /// Of the scheduler's waits, only futex waits count.
     pub locks_only: u32,
+    /// Only what happens inside the timed calls counts.
+    pub times_calls: u32,
+    pub has_uprobes: u32,
+    pub labels_locks: u32,
+    pub labels_wakers: u32,
     /// The kernel has no tracepoint where a thread resumes, so the end of its system call stands in.
     pub resumes_at_call_return: u32,
 
@@ -78,6 +87,11 @@ pub struct Offsets {
     pub rq_clock: u32,
     /// The same clock, less the time that was stolen.
     pub rq_clock_task: u32,
+    /// These three lead to the instruction that a uprobe has a task run out of line.
+    pub task_utask: u32,
+    pub utask_vaddr: u32,
+    pub utask_xol_vaddr: u32,
+    pub padding: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,
     pub mm_exec_vm: u32,

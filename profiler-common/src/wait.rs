@@ -4,7 +4,7 @@
 //! takes the time it credits out of [`Thread::credited_until`] atomically, so none is counted twice.
 
 use crate::arch::KERNEL_IMAGE_START;
-use crate::count::{CountKey, Labels, Leaf, Name};
+use crate::count::{Circumstances, CountKey, Labels, Leaf, Name, State};
 use crate::stack::StackId;
 use crate::word::Word;
 
@@ -42,7 +42,7 @@ pub struct Thread {
     pub stack: Word,
     /// A [`crate::count::State`].
     pub state: Word,
-    /// For a lock, its address. For a runnable thread, the CPU that it waits for.
+    /// For a runnable thread, the CPU that it waits for. Else the address of its lock, or 0.
     pub object: Word,
     pub lock_flags: Word,
     /// How many short waits this one stands for; 0 if sampling passed it over.
@@ -62,6 +62,9 @@ pub struct Thread {
     pub uncounted_ns: Word,
     /// A wait that has ended but has no stack yet: its weight, then its length and state.
     pub held_back: [Word; 2],
+    /// Who ended its last wait, as in [`Circumstances`].
+    pub waker: Word,
+    pub waker_name: [Word; 2],
 }
 
 /// The waits of the threads that the table has no room for, in one word so that it is never torn.
@@ -124,7 +127,15 @@ impl Thread {
             thread_name: name(&self.thread_name),
             cgroup: self.cgroup.get(),
             leaf: Leaf { state: self.state.get(), detail: Name([lock, self.lock_flags.get()]) },
+            circumstances: Circumstances::default(),
         }
+    }
+
+    /// The lock that its wait is for, or 0. Spinlocks with no name are too many to tell apart.
+    #[inline(always)]
+    pub fn lock(&self) -> u64 {
+        let (is_runnable, object) = (self.state.get() == State::Runnable as u64, self.object.get());
+        if is_runnable || (self.is_spinning() && object < KERNEL_IMAGE_START) { 0 } else { object }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Each CPU's state, and the guard that gives a program scratch space of its own.
 
+use profiler_common::call::{Held, SYSTEM_CALLS};
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey};
 use profiler_common::reason::Reason;
@@ -17,6 +18,8 @@ pub struct CpuState {
     pub status: CpuStatus,
     pub timing: Timing,
     pub owed: Owed,
+    /// The hits of probes and tracepoints so far, where only some are sampled.
+    pub hits: Word,
 }
 
 /// Working memory, since a program's stack is 512 bytes. Loop state lives here too: the verifier
@@ -29,6 +32,7 @@ pub struct Scratch {
     pub phase: Phase,
     pub key: CountKey,
     pub count: Count,
+    pub held: Held,
     pub tokens: u64,
     pub missed_cache: u64,
     pub copying: Copying,
@@ -102,6 +106,18 @@ impl Cpu {
     #[inline(always)]
     pub fn is_watched(&self) -> bool {
         self.state.status.ignored.get() == 0
+    }
+
+    #[inline(always)]
+    pub fn wanted_of_system_call(&self, number: u64) -> u64 {
+        let wanted = self.shared.system_calls[number as usize % SYSTEM_CALLS].get();
+        if sys::read_opaque(&number) < SYSTEM_CALLS as u64 { wanted } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn note_probe_cost(&self, ns: u32) {
+        let cost = &self.state.status.probe_cost_ns;
+        cost.set(cost.get() + u64::from(ns));
     }
 
     /// Counts samples that have passed the filter. Each must then be counted or lost.

@@ -7,6 +7,7 @@
 #![no_main]
 
 mod arch;
+mod calls;
 mod capture;
 mod count;
 mod cpu;

@@ -125,6 +125,20 @@ impl Task {
         self.0.field(setting!(offsets.task_thread_pointer))
     }
 
+    /// A uprobe runs a copy of the instruction that it replaced. If `pc` is in such a copy, this is
+    /// the same place in the original.
+    #[inline(always)]
+    pub fn in_place_of(self, pc: u64) -> u64 {
+        const LONGEST_INSTRUCTION_BYTES: u64 = 16;
+        let state = self.0.follow_untyped(setting!(offsets.task_utask));
+        let offset = pc.wrapping_sub(state.field(setting!(offsets.utask_xol_vaddr)));
+        if offset < LONGEST_INSTRUCTION_BYTES {
+            state.field::<u64>(setting!(offsets.utask_vaddr)) + offset
+        } else {
+            pc
+        }
+    }
+
     /// The task's ids as the initial pid namespace sees them.
     #[inline(always)]
     pub fn global_ids(self) -> Ids {

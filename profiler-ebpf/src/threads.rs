@@ -1,7 +1,6 @@
 //! Opens and closes waits in the thread table.
 
 use profiler_common::count::{Name, State};
-use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
 use profiler_common::wait::{Bucket, LONG_WAIT_NS, THREADS_PER_BUCKET, Thread};
 use profiler_common::word::Word;
@@ -75,6 +74,7 @@ pub fn remove(global_tid: u32) {
         thread.stolen_ns.set(0);
         thread.uncounted_ns.set(0);
         thread.held_back[1].set(0);
+        thread.waker.set(0);
         held.exchange(0);
     }
 }
@@ -175,9 +175,9 @@ pub struct Ended {
 /// Counts a wait under the thread's stack.
 #[inline(never)]
 pub fn count(cpu: &Cpu, thread: &Thread, wait: &Ended) {
-    cpu.admit(wait.count);
+    count::admit(cpu, wait.count);
     let Some(mut guard) = cpu.enter() else {
-        return cpu.lose(Reason::Nested, wait.count, wait.weight);
+        return count::lose_nested(cpu, wait.count, wait.weight);
     };
     guard.scratch.key = thread.key();
     let sample = &mut guard.scratch.count;
@@ -186,6 +186,16 @@ pub fn count(cpu: &Cpu, thread: &Thread, wait: &Ended) {
     sample.labels.leaf.state = wait.state;
     if wait.state == State::Runnable as u64 {
         sample.labels.leaf.detail = wait.behind;
+    } else {
+        let circumstances = &mut sample.labels.circumstances;
+        if setting!(labels_locks) != 0 {
+            circumstances.lock = thread.lock();
+        }
+        if setting!(labels_wakers) != 0 && thread.waker.get() != 0 {
+            circumstances.waker = thread.waker.get();
+            circumstances.waker_name =
+                Name([thread.waker_name[0].get(), thread.waker_name[1].get()]);
+        }
     }
-    count::add(&mut guard);
+    count::add_or_hold(&mut guard);
 }

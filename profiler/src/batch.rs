@@ -9,7 +9,7 @@ use profiler_common::reason::Reason;
 use profiler_common::stack::{Stack, StackId};
 
 use crate::binaries::{CodeId, CodeNews};
-use crate::profile::Profile;
+use crate::profile::{CallStats, Profile};
 use crate::runtimes::{Interpreter, ScriptFunction};
 
 /// Where to send the profile that ends with a batch.
@@ -22,6 +22,14 @@ pub struct Batch {
     pub code_news: Vec<CodeNews>,
     pub counts: Vec<(CountKey, Count, Arc<RawStack>)>,
     pub interpreters: HashMap<CodeId, Arc<Interpreter>>,
+    /// The stacks of the wakers in `counts`.
+    pub wakers: HashMap<StackId, Arc<RawStack>>,
+    /// For each lock in `counts` that lies in a file: by its pid and its address, that file and its
+    /// ELF address.
+    pub locks_in_files: HashMap<(u32, u64), (CodeId, u64)>,
+    pub calls: Vec<CallStats>,
+    /// An estimate of the time that probes have cost the targets in the whole recording.
+    pub probe_cost_ns: u64,
     pub missed_ticks: u64,
     pub throttles: u64,
     /// In the last batch: the kernel's own count of the samples in the whole recording.

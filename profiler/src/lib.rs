@@ -6,6 +6,7 @@
 mod agent;
 mod arch;
 mod assemble;
+mod attach;
 mod batch;
 mod binaries;
 mod bpf;

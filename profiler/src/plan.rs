@@ -8,7 +8,7 @@ use crate::bpf::{self, Filter, Plan, SampledEvent};
 use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
 use crate::processes::cgroups;
 use crate::profile::Meta;
-use crate::sources::Source;
+use crate::sources::{self, Source};
 use crate::usage::UsageError;
 
 pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
@@ -26,12 +26,20 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
         frame_pointers_only: config.unwind == Unwind::Fp,
         reads_runtimes: config.reads_runtimes,
         script_lines: config.naming.lines,
+        labels_wakers: config.wakers,
+        labels_locks: (config.mode == Mode::Lock || config.wakers)
+            && config.detail != Detail::RootFrames,
+        // Who ends a wait is known only then, and one profile can wait for that.
+        credits_open_waits: !config.wakers || config.is_cut_often,
         labels_cgroups: config.detail == Detail::Cgroups,
         buffer_bytes: config.buffer_bytes,
         ..Plan::default()
     };
     source.add_to(&mut plan)?;
-    if plan.event.is_none() && config.pace.is_some() {
+    if config.wakers {
+        plan.tracepoints.push(sources::WAKING);
+    }
+    if config.mode != Mode::Cpu && plan.event.is_none() && config.pace.is_some() {
         log::warn!("this mode measures every wait, so --frequency and --period have no effect");
     }
     Ok(plan)
@@ -86,7 +94,7 @@ fn filter(targets: &Targets) -> Result<Filter> {
 pub fn meta(config: &Config, plan: &Plan, source: &dyn Source) -> Meta {
     let period = match plan.event {
         Some(SampledEvent { pace: Pace::Period(period), .. }) if !plan.follows_waits => period,
-        _ => 0,
+        _ => plan.hits_per_sample,
     };
     Meta {
         subject: subject(&config.targets),

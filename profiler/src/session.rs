@@ -18,10 +18,11 @@ use tokio::sync::{oneshot, watch};
 
 use crate::assemble::Assembler;
 pub use crate::assemble::Progress;
+use crate::attach::Attacher;
 use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
 use crate::collect::{Collector, Links, LivingTargets, Request};
-use crate::config::Config;
+use crate::config::{Config, Targets};
 use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
@@ -43,6 +44,7 @@ pub struct Session {
     /// What was recorded before a failure. It is taken once.
     leftover: Mutex<Option<oneshot::Receiver<Profile>>>,
     has_failed: AtomicBool,
+    gate: Option<Arc<OwnedFd>>,
     started_ns: u64,
     subject: String,
     buffer_bytes: u64,
@@ -51,17 +53,21 @@ pub struct Session {
 impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
-        let source = sources::of(&config);
+        let living = LivingTargets::find(&config.targets)?;
+        let source = sources::of(&config)?;
         let plan = plan::resolve(&config, &*source)?;
-        let targets = LivingTargets::find(&config.targets)?;
         preflight::check()?;
         let meta = plan::meta(&config, &plan, &*source);
 
         let (mut session, links) = Self::new(meta.subject.clone())?;
         let (batch_sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
         let (started_sender, started) = mpsc::channel();
+        session.gate = (!plan.uprobes.is_empty())
+            .then(|| eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new))
+            .transpose()?;
+        let probed = session.gate.clone().map(|gate| (config.targets.clone(), gate));
         let interval = config.drain_interval;
-        spawn("collector", move || match start_sampling(&plan, targets, batch_sender) {
+        spawn("collector", move || match start_sampling(&plan, living, probed, batch_sender) {
             Err(error) => drop(started_sender.send(Err(error))),
             Ok((collector, started)) => {
                 let _ = started_sender.send(Ok(started));
@@ -113,6 +119,7 @@ impl Session {
             leftover: Mutex::default(),
             has_failed: AtomicBool::default(),
             started_ns: 0,
+            gate: None,
             subject,
             buffer_bytes: 0,
         };
@@ -168,6 +175,12 @@ impl Session {
         self.hurry.store(true, Relaxed);
     }
 
+    /// If there is one, a launched command must wait for it to be readable before it execs, so that
+    /// its probes are set by then.
+    pub fn gate(&self) -> Option<Arc<OwnedFd>> {
+        self.gate.clone()
+    }
+
     /// What is being recorded, as in `pid 4242`.
     pub fn subject(&self) -> &str {
         &self.subject
@@ -201,15 +214,18 @@ struct Started {
 /// Runs on the collector's thread.
 fn start_sampling(
     plan: &Plan,
-    targets: LivingTargets,
+    living: LivingTargets,
+    probed: Option<(Targets, Arc<OwnedFd>)>,
     batches: mpsc::SyncSender<Batch>,
 ) -> Result<(Collector, Started)> {
     // On a busy machine, every tick that the collector or the unwinder waits is another stack copy.
     // Threads inherit this, and without CAP_SYS_NICE it stays as it is.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
-    let (kernel, describer) = Kernel::load(plan)?;
+    let (mut kernel, describer) = Kernel::load(plan)?;
+    let attach = |(uprobes, (targets, gate))| Attacher::start(uprobes, plan, targets, gate);
+    let attacher = kernel.uprobes.take().zip(probed).map(attach).transpose()?;
     let (unwinder, buffer_bytes) = (Arc::new(Unwinder::new(&kernel, plan)), kernel.buffer_bytes);
-    let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), targets)?;
+    let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), living, attacher)?;
     spawn("watchdog", move || unwinder.serve(&batches))?;
     Ok((collector, Started { time_ns, buffer_bytes, describer }))
 }

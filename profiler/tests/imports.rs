@@ -16,6 +16,7 @@ const LAYERS: &[&str] = &[
     "session",
     "assemble",
     "collect",
+    "attach",
     "unwind",
     "batch",
     "plan",

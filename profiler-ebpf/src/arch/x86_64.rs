@@ -15,9 +15,11 @@ mod word {
     /// Where each DWARF register is.
     pub const DWARF_ORDER: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
     pub const CX: u32 = 11;
+    pub const FIRST_ARGUMENT: u32 = 14;
     pub const SYSTEM_CALL: u32 = 15;
     pub const IP: u32 = 16;
     pub const CS: u32 = 17;
+    pub const SP: u32 = 19;
     pub const COUNT: usize = 21;
 }
 
@@ -46,8 +48,28 @@ impl UserRegisters {
         // It also leaves that address in `cx`, unless a signal or an exec has since moved the pc.
         let ip = self.get(word::IP);
         let in_system_call = self.is_in_system_call() && self.get(word::CX) == ip;
-        let is_compat = self.0.field::<u8>(word::CS * 8) == USER_32_BIT_CODE_SEGMENT;
-        cursor.start(ip.wrapping_sub(in_system_call.into()), is_compat);
+        cursor.start(ip.wrapping_sub(in_system_call.into()), self.is_32_bit());
+    }
+
+    #[inline(always)]
+    pub fn is_32_bit(self) -> bool {
+        self.0.field::<u8>(word::CS * 8) == USER_32_BIT_CODE_SEGMENT
+    }
+
+    #[inline(always)]
+    pub fn sp(self) -> u64 {
+        self.get(word::SP)
+    }
+
+    /// The number of the system call that the task is in, if it is in one.
+    #[inline(always)]
+    pub fn system_call(self) -> u64 {
+        self.get(word::SYSTEM_CALL)
+    }
+
+    #[inline(always)]
+    pub fn first_argument(self) -> u64 {
+        self.get(word::FIRST_ARGUMENT)
     }
 
     #[inline(always)]

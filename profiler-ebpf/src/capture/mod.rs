@@ -52,12 +52,38 @@ impl Source for RawTracePointContext {
 /// it needs to resolve that id.
 #[inline(always)]
 pub fn stack_id(source: &impl Source, guard: &mut Guard<'_>, task: Task, ids: Ids) -> StackId {
+    take(source, guard, task, source.is_in_kernel() && setting!(kernel_stacks) != 0, Some(ids))
+}
+
+/// As [`stack_id`]. Only a waker's kernel frames show whether it is an interrupt, so those are
+/// always taken. Its user frames are taken only if it is a `target`.
+#[inline(always)]
+pub fn waker_stack_id(
+    source: &impl Source,
+    guard: &mut Guard<'_>,
+    task: Task,
+    target: Option<Ids>,
+) -> StackId {
+    take(source, guard, task, true, target)
+}
+
+#[inline(always)]
+fn take(
+    source: &impl Source,
+    guard: &mut Guard<'_>,
+    task: Task,
+    wants_kernel: bool,
+    target: Option<Ids>,
+) -> StackId {
     let stack = &mut guard.scratch.miss.stack;
     stack.clear();
-    if source.is_in_kernel() && setting!(kernel_stacks) != 0 {
+    if wants_kernel {
         kernel::take(source.context(), stack);
     }
-    if native::start(guard.scratch, task, ids) && !take_user_frames(source, guard) {
+    if let Some(ids) = target
+        && native::start(guard.scratch, task, ids)
+        && !take_user_frames(source, guard)
+    {
         if copy::send_miss(guard.scratch) {
             return guard.scratch.miss.token;
         }

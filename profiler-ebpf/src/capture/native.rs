@@ -48,6 +48,9 @@ pub fn start(scratch: &mut Scratch, task: Task, ids: Ids) -> bool {
     }
     let miss = &mut scratch.miss;
     UserRegisters::of(task).start_walk(&mut miss.cursor);
+    if setting!(has_uprobes) != 0 {
+        miss.cursor.pc = task.in_place_of(miss.cursor.pc);
+    }
     if setting!(frame_pointers_only) != 0 {
         miss.cursor.stack_base = task.memory().start_stack();
     }

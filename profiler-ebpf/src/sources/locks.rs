@@ -7,7 +7,7 @@ use profiler_common::reason::Reason;
 
 use crate::cpu::Cpu;
 use crate::sys;
-use crate::{capture, filter, overflow, threads};
+use crate::{calls, capture, filter, overflow, threads};
 
 #[raw_tracepoint(tracepoint = "contention_begin")]
 pub fn on_lock_wait(context: RawTracePointContext) -> i32 {
@@ -31,6 +31,9 @@ fn begin(context: &RawTracePointContext, lock: u64, flags: u64) {
         return;
     }
     let Some(ids) = filter::admit(task, global) else { return };
+    if !calls::covers(&cpu, task, ids.tid()) {
+        return;
+    }
     let Some(mut guard) = cpu.enter() else {
         return cpu.lose_wait(Reason::Nested);
     };
@@ -47,6 +50,7 @@ fn begin(context: &RawTracePointContext, lock: u64, flags: u64) {
     let stack = capture::stack_id(context, &mut guard, task, ids);
     threads::describe(thread, task, ids, stack);
     thread.scale.set(1);
+    thread.waker.set(0);
     threads::open(thread, State::Lock as u64, lock, flags, now);
 }
 

@@ -4,9 +4,12 @@
 //! A source that counts moments, as ticks are, calls [`crate::count::moment`] with a weight. One that
 //! measures waits opens and closes them in [`crate::threads`].
 
+mod calls;
+mod hits;
 mod locks;
 mod resume;
 mod running;
 mod scheduler;
 mod sleepers;
 mod tick;
+mod wakers;

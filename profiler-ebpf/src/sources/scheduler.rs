@@ -13,7 +13,7 @@ use crate::arch::UserRegisters;
 use crate::cpu::{self, Cpu, Timing};
 use crate::sys::{self, maps, setting};
 use crate::task::{Ids, Task};
-use crate::{capture, filter, late, overflow, threads};
+use crate::{calls, capture, filter, late, overflow, threads};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 pub const TASK_DEAD: u32 = 0x80;
@@ -55,6 +55,18 @@ pub fn classify(state: u32, registers: UserRegisters) -> Option<State> {
         Some(State::DiskWait)
     } else {
         Some(State::Sleeping)
+    }
+}
+
+/// What a new wait is for, as in [`Thread::object`].
+#[inline(always)]
+pub fn object_of(state: State, registers: UserRegisters, cpu: u32) -> u64 {
+    match state {
+        State::Runnable => cpu.into(),
+        _ if setting!(labels_locks) != 0 && registers.is_in_futex_call() => {
+            registers.first_argument()
+        }
+        _ => 0,
     }
 }
 
@@ -130,7 +142,7 @@ fn holder(timing: &Timing, began: u64, last_switch: u64, now: u64) -> Name {
 
 /// Empty for a process outside the profiler's pid namespace.
 #[inline(always)]
-fn current_process_name() -> Name {
+pub fn current_process_name() -> Name {
     let task = sys::current_task();
     if setting!(pid_namespace) != 0 {
         let global = task.global_ids();
@@ -151,6 +163,9 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
         return;
     }
     let Some(ids) = filter::admit(task, global) else { return };
+    if !calls::covers(cpu, task, ids.tid()) {
+        return;
+    }
     // A pending signal keeps a task runnable after `state` was read.
     let state = if state == 0 || task.state() == 0 { 0 } else { state };
     let registers = UserRegisters::of(task);
@@ -163,6 +178,10 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     }
     thread.credited_until.set(0);
     thread.state.set(state as u64);
+    thread.object.set(object_of(state, registers, sys::cpu_number()));
+    if setting!(labels_wakers) != 0 {
+        thread.waker.set(0);
+    }
     if setting!(wall_time) != 0 {
         running::add_time(cpu, thread, now, task.stolen_from_cpu());
     }
@@ -187,7 +206,7 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
         threads::describe(thread, task, ids, StackId::without_frames(Reason::Nested));
     }
     // The state is read back so that the verifier need not check the walk once for each.
-    threads::open(thread, thread.state.get(), sys::cpu_number().into(), 0, began);
+    threads::open(thread, thread.state.get(), thread.object.get(), 0, began);
 }
 
 /// How many short waits this one will stand for, or 0 to skip its walk.
@@ -207,9 +226,10 @@ fn pick(cpu: &Cpu, thread: &Thread, now: u64) -> u64 {
     }
     timing.window_switches.set(switches);
     let one_in = timing.walk_one_in.get();
-    // With a minimum, the rare long wait is the very one that is wanted.
+    // With a minimum or a call, the rare slow one is the very one that is wanted.
     if one_in <= 1
         || setting!(min_wait_ns) != 0
+        || setting!(times_calls) != 0
         || thread.short_waits.get() < SHORT_WAITS_BEFORE_SAMPLING
     {
         1
@@ -256,7 +276,7 @@ fn wake(task: Task) {
 /// A new thread queues for its first turn. It has no stack yet.
 #[inline(always)]
 fn wake_new(task: Task) {
-    let Some(cpu) = Cpu::current() else { return };
+    let Some(cpu) = Cpu::current().filter(|_| setting!(times_calls) == 0) else { return };
     let global = task.global_ids();
     let Some(ids) = filter::admit(task, global).filter(|_| cpu::is_watched(task.cpu())) else {
         return;

@@ -6,6 +6,7 @@ use profiler_common::wait::Thread;
 
 use super::scheduler;
 use crate::arch::UserRegisters;
+use crate::calls::{self, Entry};
 use crate::capture::{kernel, native};
 use crate::cpu::{self, Cpu, Guard};
 use crate::late::UNWALKED;
@@ -39,9 +40,19 @@ fn adopt(iterator: &TaskIterator, task: Task) {
     if cpu.shared.control.adopts_sleepers.get() == 0 {
         return;
     }
-    let Some(wait) = scheduler::classify(state, UserRegisters::of(task)) else { return };
-    guard.scratch.count.labels.leaf.state = wait as u64;
-    let since = cpu.shared.control.started_ns.get().max(task.started_ns());
+    let (registers, since) =
+        (UserRegisters::of(task), cpu.shared.control.started_ns.get().max(task.started_ns()));
+    let Some(wait) = scheduler::classify(state, registers) else { return };
+    let labels = &mut guard.scratch.count.labels;
+    labels.leaf.state = wait as u64;
+    labels.circumstances.lock = scheduler::object_of(wait, registers, task.cpu());
+    if setting!(times_calls) != 0 {
+        // A thread that is blocked is still in its system call. One that is runnable may not be.
+        let is_in_call = state != 0 && task.has_user_stack() && !registers.is_32_bit();
+        let index = super::calls::timed_index(&cpu, registers.system_call()).filter(|_| is_in_call);
+        let Some(index) = index else { return };
+        calls::enter(&cpu, ids.tid(), task.exec_id(), &Entry { index, sp: 0, started_ns: since });
+    }
     if !threads::has_room_for(global.tid()) {
         overflow::open(&cpu, global.tid(), since);
         if task.is_on_cpu() || task.switches() != switches {
@@ -58,7 +69,8 @@ fn adopt(iterator: &TaskIterator, task: Task) {
     };
     threads::describe(thread, task, ids, guard.scratch.miss.token);
     thread.scale.set(1);
-    threads::open(thread, guard.scratch.count.labels.leaf.state, task.cpu().into(), 0, since);
+    let labels = &guard.scratch.count.labels;
+    threads::open(thread, labels.leaf.state, labels.circumstances.lock, 0, since);
     // The exchange is a barrier. If the thread ran before the wait was open, nothing will close it.
     thread.short_waits.exchange(0);
     if task.is_on_cpu() || task.switches() != switches {

@@ -41,7 +41,9 @@ fn sample(context: &PerfEventContext) {
     let task = sys::current_task();
     let global = task.global_ids();
     let Some(ids) = filter::admit(task, global) else { return };
-    cpu.admit(1);
+    if !count::admit_moment(&cpu, task, ids) {
+        return;
+    }
     let (mut weight, mut stolen) = (setting!(tick_ns), 0);
     if weight == 0 {
         weight = sys::tick_period(context);

@@ -10,6 +10,7 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
+use profiler_common::call::{CALLER_WORDS, Caller, Held, HeldKey, Histogram};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
 use profiler_common::runtimes::{FunctionReport, LineTablePiece};
@@ -44,6 +45,12 @@ static COUNTS_0: HashMap<CountKey, Count> = HashMap::with_max_entries(1, 0);
 #[map]
 static COUNTS_1: HashMap<CountKey, Count> = HashMap::with_max_entries(1, 0);
 #[map]
+static CALLERS: HashMap<u32, [u64; CALLER_WORDS]> = HashMap::with_max_entries(1, 0);
+#[map]
+static HELD: HashMap<HeldKey, Held> = HashMap::with_max_entries(1, 0);
+#[map]
+static HISTOGRAMS: Array<Histogram> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static STACKS: RingBuf = RingBuf::with_byte_size(4096, 0);
@@ -54,6 +61,8 @@ static COPIES: RingBuf = RingBuf::with_byte_size(4096, 0);
 pub static TICK_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
 #[map]
 pub static TRACE_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
+#[map]
+pub static PROBE_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
 
 #[repr(transparent)]
 struct MarkBlock([Cell<u8>; PIDS_PER_BLOCK as usize]);
@@ -157,6 +166,47 @@ pub fn find_count(side: usize, key: &CountKey) -> Option<&'static Totals> {
 #[inline(always)]
 pub fn insert_count(side: usize, key: &CountKey, count: &Count) -> bool {
     counts(side).insert(key, count, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn find_caller(tid: u32) -> Option<&'static Caller> {
+    // SAFETY: a `Caller` is that many words, and only its own thread removes it.
+    CALLERS.get_ptr_mut(tid).map(|words| unsafe { &*words.cast() })
+}
+
+#[inline(always)]
+pub fn find_or_add_caller(tid: u32) -> Option<&'static Caller> {
+    static EMPTY: [u64; CALLER_WORDS] = [0; CALLER_WORDS];
+    find_caller(tid).or_else(|| {
+        CALLERS.insert(tid, &EMPTY, BPF_NOEXIST.into()).ok()?;
+        find_caller(tid)
+    })
+}
+
+#[inline(always)]
+pub fn remove_caller(tid: u32) {
+    let _ = CALLERS.remove(tid);
+}
+
+#[inline(always)]
+pub fn find_held(key: &HeldKey) -> Option<&'static mut Held> {
+    // SAFETY: an entry belongs to one thread, whose samples and returns come one at a time.
+    HELD.get_ptr_mut(key).map(|held| unsafe { &mut *held })
+}
+
+#[inline(always)]
+pub fn insert_held(key: &HeldKey, held: &Held) -> bool {
+    HELD.insert(key, held, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_held(key: &HeldKey) {
+    let _ = HELD.remove(key);
+}
+
+#[inline(always)]
+pub fn histogram(call_index: u32) -> Option<&'static Histogram> {
+    HISTOGRAMS.get(call_index)
 }
 
 #[inline(always)]

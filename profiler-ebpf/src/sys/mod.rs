@@ -10,7 +10,8 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helpers;
-use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::programs::{PerfEventContext, ProbeContext};
+use profiler_common::call::Cookie;
 use profiler_common::frame::Frame;
 use profiler_common::settings::Settings;
 use profiler_common::stack::{MAX_FRAMES, MAX_KERNEL_FRAMES, Miss};
@@ -177,6 +178,19 @@ fn tick(context: &PerfEventContext) -> &Tick {
 #[inline(always)]
 pub fn tick_registers(context: &PerfEventContext) -> &TickRegisters {
     &tick(context).registers
+}
+
+#[inline(always)]
+pub fn probe_registers(context: &ProbeContext) -> &TickRegisters {
+    // SAFETY: this is the context's layout.
+    unsafe { &*context.as_ptr().cast() }
+}
+
+#[inline(always)]
+pub fn cookie(context: &ProbeContext) -> Cookie {
+    // SAFETY: the helper takes a probe's context.
+    let bits = unsafe { helpers::bpf_get_attach_cookie(context.as_ptr()) };
+    Cookie::from_bits(bits)
 }
 
 /// How many events this sample stands for.

@@ -1,8 +1,10 @@
 //! The thread that builds profiles from drains. Naming happens here, while recording goes on.
 
 mod locations;
+mod locks;
 mod scripts;
 mod timeline;
+mod wakers;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,10 +14,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use profiler_common::count::{CountKey, Labels, Leaf, Name, State};
+use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId as RawId;
 
 use locations::{Locations, Naming};
+use locks::LockNames;
 use timeline::Timeline;
 
 use crate::batch::{Batch, RawStack};
@@ -24,10 +28,14 @@ use crate::clock;
 use crate::config::{Config, Detail, Stacks};
 use crate::processes::cgroups;
 use crate::profile::{
-    Accounting, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
+    Accounting, Call, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
+    units,
 };
 use crate::sources::Source;
 use crate::symbols::Namer;
+
+const NOTABLE_SLOWDOWN_PERCENT: u64 = 10;
+const MOST_UNUSED_CALLS: usize = 32;
 
 /// Running totals for the whole recording.
 #[derive(Default)]
@@ -46,6 +54,8 @@ pub struct Assembler {
     naming: Naming,
     cgroups: cgroups::Paths,
     window: Window,
+    started_ns: u64,
+    has_warned_of_probes: bool,
 }
 
 /// The profile since the last cut.
@@ -53,9 +63,28 @@ struct Window {
     start_ns: u64,
     builder: ProfileBuilder,
     locations: Locations,
-    stacks: HashMap<(RawId, Leaf), StackId>,
+    stacks: HashMap<StackKey, StackId>,
+    locks: LockNames,
+    /// Only its calls are used.
+    meta: Meta,
     timeline: Timeline,
     accounting: Accounting,
+}
+
+/// All that a stack's frames come from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct StackKey {
+    stack: RawId,
+    leaf: Leaf,
+    waker: Option<(RawId, Name)>,
+}
+
+impl StackKey {
+    fn new(stack: &RawStack, labels: &Labels, batch: &Batch) -> Self {
+        let waker = batch.wakers.get(&RawId(labels.circumstances.waker));
+        let waker = waker.map(|stack| (stack.id, labels.circumstances.waker_name));
+        Self { stack: stack.id, leaf: labels.leaf, waker }
+    }
 }
 
 impl Window {
@@ -70,6 +99,8 @@ impl Window {
             builder: ProfileBuilder::default(),
             locations: Locations::default(),
             stacks: HashMap::default(),
+            locks: LockNames::default(),
+            meta: Meta::default(),
             timeline: Timeline::new(shortest_slice),
             accounting: Accounting::default(),
         }
@@ -97,6 +128,8 @@ impl Assembler {
                 progress,
             },
             cgroups: cgroups::Paths::default(),
+            started_ns: start_ns,
+            has_warned_of_probes: false,
         }
     }
 
@@ -128,9 +161,9 @@ impl Assembler {
         }
     }
 
-    fn add(&mut self, batch: Batch) {
+    fn add(&mut self, mut batch: Batch) {
         let mut gone = Vec::new();
-        for news in batch.code_news {
+        for news in std::mem::take(&mut batch.code_news) {
             match news {
                 CodeNews::Found { code, base } => {
                     drop(self.naming.codes.insert(code.id, (code, base)))
@@ -138,23 +171,28 @@ impl Assembler {
                 CodeNews::Gone(code) => gone.push(code),
             }
         }
-        self.naming.interpreters.by_code = batch.interpreters;
+        self.naming.interpreters.by_code = std::mem::take(&mut batch.interpreters);
+        self.window.meta.add_calls(std::mem::take(&mut batch.calls));
+        self.warn_of_probes(&batch);
         let samples_before = self.window.accounting.samples;
         let Window { stacks, locations, builder, .. } = &mut self.window;
-        let new = batch
-            .counts
-            .iter()
-            .filter(|(_, count, stack)| !stacks.contains_key(&(stack.id, count.labels.leaf)));
-        locations.name_new(new.map(|(_, _, stack)| &**stack), &mut self.naming, builder);
+        let new = batch.counts.iter().filter(|(_, count, stack)| {
+            !stacks.contains_key(&StackKey::new(stack, &count.labels, &batch))
+        });
+        locations.name_new(
+            new.map(|(_, _, stack)| stack).chain(batch.wakers.values()).map(|stack| &**stack),
+            &mut self.naming,
+            builder,
+        );
 
         let mut samples = Vec::with_capacity(batch.counts.len());
         for (key, count, raw) in &batch.counts {
             let tally =
                 Tally { count: count.count, weight: count.weight, longest_ns: count.longest_ns };
             account(&mut self.window.accounting, key, raw, tally.count);
-            let thread = self.thread(key, &count.labels);
+            let thread = self.thread(key, &count.labels, &batch);
             samples.push((
-                (self.stack(raw, count.labels.leaf), self.window.builder.thread(thread)),
+                (self.stack(raw, &count.labels, &batch), self.window.builder.thread(thread)),
                 tally,
             ));
         }
@@ -174,9 +212,24 @@ impl Assembler {
         }
     }
 
-    fn stack(&mut self, raw: &RawStack, leaf: Leaf) -> StackId {
+    fn warn_of_probes(&mut self, batch: &Batch) {
+        let (cost, elapsed) = (batch.probe_cost_ns, batch.end_ns - self.started_ns);
+        // An estimate can exceed the time that there was.
+        let percent = 100 * cost / elapsed.saturating_sub(cost).max(elapsed / 100).max(1);
+        if percent >= NOTABLE_SLOWDOWN_PERCENT
+            && !std::mem::replace(&mut self.has_warned_of_probes, true)
+        {
+            let [cost, elapsed] = [cost, elapsed].map(|ns| units::time(Duration::from_nanos(ns)));
+            log::warn!(
+                "probes have taken an estimated {cost} in {elapsed}, enough to slow the target by {percent}% if one thread hits them all; choose something that happens less often"
+            );
+        }
+    }
+
+    fn stack(&mut self, raw: &RawStack, labels: &Labels, batch: &Batch) -> StackId {
+        let leaf = labels.leaf;
         let Window { stacks, locations, builder, .. } = &mut self.window;
-        *stacks.entry((raw.id, leaf)).or_insert_with(|| {
+        *stacks.entry(StackKey::new(raw, labels, batch)).or_insert_with(|| {
             let marker = match raw.flaw {
                 Some(reason) if reason.is_lost() => Some(format!("[lost: {}]", reason.name())),
                 Some(reason) => Some(format!("[truncated: {}]", reason.name())),
@@ -186,15 +239,35 @@ impl Assembler {
             };
             let mut frames =
                 Vec::from_iter(marker.map(|name| builder.bare_location(&name, FrameKind::Marker)));
-            locations.append(raw, leaf.state() != State::Running, &mut frames, builder);
+            locations.append(
+                raw,
+                leaf.state() != State::Running || self.source.is_traced(),
+                &mut frames,
+                builder,
+            );
             let waits =
                 self.source.leaf_frames(&leaf, &mut |at| self.naming.namer.kernel_variable(at));
             frames.extend(waits.iter().map(|name| builder.bare_location(name, FrameKind::Wait)));
+            if let Some(waker) = batch.wakers.get(&RawId(labels.circumstances.waker)) {
+                let mut stack = Vec::new();
+                locations.append(waker, true, &mut stack, builder);
+                let is_target = waker
+                    .frames
+                    .last()
+                    .is_some_and(|it| !matches!(it.payload(), Payload::Kernel { .. }));
+                frames.extend(wakers::frames(
+                    labels.circumstances.waker_name,
+                    &stack,
+                    is_target,
+                    self.config.stacks,
+                    builder,
+                ));
+            }
             builder.stack(&frames)
         })
     }
 
-    fn thread(&mut self, key: &CountKey, labels: &Labels) -> Thread {
+    fn thread(&mut self, key: &CountKey, labels: &Labels, batch: &Batch) -> Thread {
         let name = |name: &Name| match (key.pid, name.as_bytes()) {
             // A sample that no map took has no process.
             (0, b"") => "".into(),
@@ -212,6 +285,20 @@ impl Assembler {
             cgroup: self.cgroups.get(labels.cgroup),
             ..Thread::default()
         };
+        thread.call = labels.circumstances.call.parts().and_then(|(index, bucket, is_running)| {
+            Some(Call {
+                name: self.source.call_names().get(index)?.as_str().into(),
+                bucket,
+                is_running,
+            })
+        });
+        let has_lock = labels.circumstances.lock != 0 || labels.leaf.state() == State::Lock;
+        if has_lock && self.config.detail != Detail::RootFrames {
+            let namer = &mut self.naming.namer;
+            let kind =
+                self.source.leaf_frames(&labels.leaf, &mut |at| namer.kernel_variable(at)).concat();
+            thread.lock = self.window.locks.name(key.pid, labels, &kind, batch, &mut self.naming);
+        }
         if matches!(shown, GroupBy::Pid | GroupBy::Thread) {
             thread.pid = key.pid;
         }
@@ -227,6 +314,10 @@ impl Assembler {
         // Each profile starts exactly where the last one ended.
         let start = *self.meta.start.get_or_insert_with(|| clock::wall_time(window.start_ns));
         let mut meta = Meta { duration, ..self.meta.clone() };
+        // Of a long list, as for `sys:all`, only the calls that were made are of interest.
+        let is_long_list = window.meta.calls.len() > MOST_UNUSED_CALLS;
+        meta.calls = std::mem::take(&mut window.meta.calls);
+        meta.calls.retain(|it| !is_long_list || it.total_ns + it.running > 0);
         meta.add_runtimes(std::mem::take(&mut window.locations.runtimes));
         self.meta.start = Some(clock::resynchronised(start + duration, end_ns));
 

@@ -18,6 +18,8 @@ const MAX_NOTES: usize = 64;
 pub struct Layout {
     pub segments: Vec<Segment>,
     pub entry: u64,
+    /// The address after its last variable.
+    pub memory_end: u64,
     pub eh_frame_hdr: Option<u64>,
     /// From the loaded notes, which lie beside the headers. The section table is far away.
     pub build_id: Option<Box<[u8]>>,
@@ -60,9 +62,26 @@ impl Layout {
         Some(Self {
             build_id: build_id.map(Box::from),
             segments: of_type(PT_LOAD).map(segment).filter(is_sound).take(MAX_SEGMENTS).collect(),
+            memory_end: of_type(PT_LOAD)
+                .map(|it| segment(it).address.saturating_add(it.p_memsz(LittleEndian).into()))
+                .max()
+                .unwrap_or(0),
             entry: elf.e_entry(LittleEndian).into(),
             eh_frame_hdr: of_type(PT_GNU_EH_FRAME).next().map(|header| segment(header).address),
         })
+    }
+
+    /// What a process has added to the file's addresses, if its code at `offset` is at `address`.
+    pub fn bias(&self, address: u64, offset: u64) -> Option<u64> {
+        // A mapping starts and ends with its pages, so it may reach beyond its segment.
+        let distance = |it: &&Segment| {
+            it.offset.saturating_sub(offset) + offset.saturating_sub(it.offset + it.size)
+        };
+        let segment =
+            self.segments.iter().filter(|segment| segment.is_code).min_by_key(distance)?;
+        Some(
+            address.wrapping_sub(offset.wrapping_sub(segment.offset)).wrapping_sub(segment.address),
+        )
     }
 
     pub fn address_of(&self, offset: u64) -> Option<u64> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
+use profiler_common::call::Held;
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey, Name, State};
 use profiler_common::reason::Reason;
@@ -13,8 +14,10 @@ use profiler_common::stack::StackId;
 use profiler_common::wait::Overflow;
 
 use super::Waits;
-use super::sys::{CountMap, SharedArray};
+use super::calls::{Calls, Snapshot};
+use super::sys::{HashTable, SharedArray};
 use crate::clock;
+use crate::profile::CallStats;
 
 /// At the end, a program that was preempted gets this many milliseconds to count its sample.
 const MOST_FINAL_TRIES: u32 = 200;
@@ -22,8 +25,9 @@ const MOST_FINAL_TRIES: u32 = 200;
 pub struct Counts {
     pub(super) shared: Arc<SharedArray<Shared>>,
     pub(super) cpus: SharedArray<CpuStatus>,
+    pub(super) calls: Option<Calls>,
     pub(super) waits: Arc<Waits>,
-    pub(super) sides: [CountMap; 2],
+    pub(super) sides: [HashTable<CountKey, Count>; 2],
     pub(super) early_drain_entries: u64,
     /// The samples taken from the kernel so far.
     pub(super) taken: u64,
@@ -49,7 +53,10 @@ pub struct Drained {
     pub held_stacks: Vec<StackId>,
     /// The entries of `counts` that still lack the name of whoever holds their CPU, and its pid.
     pub unnamed_holders: Vec<(usize, u32)>,
+    pub calls: Vec<CallStats>,
     pub missed_ticks: u64,
+    /// An estimate of the time that probes have cost the targets in the whole recording.
+    pub probe_cost_ns: u64,
     /// After the last drain: how many samples passed the filter in the whole recording.
     pub admitted: Option<u64>,
 }
@@ -87,9 +94,15 @@ impl Counts {
             }
         }
         let ended = drained.counts.len();
-        self.credit_open_waits(after, &mut drained);
-        // The kernel admits a wait when it ends, so it has not counted those that are still open.
-        let open = (drained.counts.len() - ended) as u64;
+        let calls = self.calls.as_ref().map(|calls| calls.take(drained.time_ns)).transpose();
+        let calls = calls.context("cannot read the open calls")?;
+        self.credit_open_waits(after, calls.as_ref(), &mut drained);
+        if let Some(calls) = calls {
+            add_open_calls(calls, after, &mut drained);
+        }
+        // The kernel admits a wait or a call when it ends, so it has not counted those still open.
+        let open: u64 = drained.counts[ended..].iter().map(|(_, count)| count.count).sum();
+        drained.probe_cost_ns = self.cpus.iter().map(|cpu| cpu.probe_cost_ns.get()).sum();
         drained.admitted = (after == After::Stop).then(|| self.admitted() + open);
         drained.counts.extend(self.take_overflow(drained.time_ns));
         drained.missed_ticks = self.cpus.iter().map(|cpu| cpu.missed_ticks.swap(0, Relaxed)).sum();
@@ -142,12 +155,17 @@ impl Counts {
         }
     }
 
-    fn credit_open_waits(&self, after: After, drained: &mut Drained) {
+    fn credit_open_waits(&self, after: After, calls: Option<&Snapshot>, drained: &mut Drained) {
         for thread in self.waits.threads() {
             drained.held_stacks.push(thread.key().stack);
+            drained.held_stacks.extend(Some(StackId(thread.waker.get())).filter(|id| id.0 != 0));
             let cpu = thread.object.get() as usize;
             let credited = self.waits.credit(thread, drained.time_ns, after == After::Stop);
             let Some((key, mut count)) = credited else { continue };
+            if let Some(calls) = calls {
+                let Some(&call) = calls.running.get(&key.tid) else { continue };
+                count.labels.circumstances.call = call;
+            }
             if count.labels.leaf.state() == State::Runnable {
                 let holder = self.cpus.get(cpu).map(|cpu| cpu.running_pid.get() as u32);
                 count.labels.leaf.detail =
@@ -155,6 +173,23 @@ impl Counts {
                 let pid = holder.filter(|&pid| pid != 0 && self.sees_all_pids);
                 drained.unnamed_holders.extend(pid.map(|pid| (drained.counts.len(), pid)));
             }
+            drained.counts.push((key, count));
+        }
+    }
+}
+
+/// Keeps the stacks in calls that are still running. After the last drain, it counts them.
+fn add_open_calls(
+    Snapshot { stats, held, running }: Snapshot,
+    after: After,
+    drained: &mut Drained,
+) {
+    drained.calls = stats;
+    for Held { key, mut count, .. } in held {
+        let waker = Some(StackId(count.labels.circumstances.waker)).filter(|id| id.0 != 0);
+        drained.held_stacks.extend(waker.into_iter().chain([key.stack]));
+        if let Some(&call) = running.get(&key.tid).filter(|_| after == After::Stop) {
+            count.labels.circumstances.call = call;
             drained.counts.push((key, count));
         }
     }

@@ -1,11 +1,13 @@
 //! Loads the eBPF programs, attaches them, and reads what they produce.
 
 pub mod btf;
+mod calls;
 mod counts;
 mod dither;
 mod events;
 mod names;
 mod plan;
+mod probes;
 mod programs;
 pub mod records;
 mod rings;
@@ -14,6 +16,7 @@ mod sizes;
 mod sys;
 mod waits;
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,10 +26,12 @@ use parking_lot::Mutex;
 use profiler_common::control::{CpuStatus, Shared, Skipping};
 use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 
+use calls::Calls;
 pub use counts::{After, Counts, Drained};
 pub use events::{Changes, Events, online_cpus};
 pub use names::Describer;
 pub use plan::{Filter, Pace, Plan, SampledEvent, Tracepoint};
+pub use probes::{Uprobe, Uprobes};
 use programs::{Log, Programs};
 use rings::Ring;
 pub use rings::{Message, Rings, UnfinishedWalk};
@@ -44,6 +49,9 @@ pub struct Kernel {
     pub rings: Rings,
     /// What `--buffer-size` comes to.
     pub buffer_bytes: u64,
+    /// Whoever takes these sets them in the targets.
+    pub uprobes: Option<Uprobes>,
+    _kprobe: Option<OwnedFd>,
     pid_marks: PidMarks,
     log: Log,
     /// They are shared with the [`RuntimeLoader`].
@@ -72,7 +80,7 @@ impl Kernel {
         ];
         programs
             .load_iterators(&Vec::from_iter(iterators.iter().filter(|it| it.1).map(|it| it.0)))?;
-        if plan.follows_waits && plan.min_wait_ns == 0 {
+        if plan.follows_waits && plan.min_wait_ns == 0 && !plan.times_calls() {
             programs.load_unattached(programs.resume.program)?;
         }
         let describer = Describer::load(&mut programs)?;
@@ -80,16 +88,27 @@ impl Kernel {
         for tracepoint in &plan.tracepoints {
             programs.attach(tracepoint.program, tracepoint.name)?;
         }
+        if let Some(tracepoint) = &plan.counted_tracepoint {
+            programs.attach("on_trace_hit", tracepoint)?;
+        }
+        let _kprobe =
+            plan.kprobe.as_ref().map(|it| probes::attach_kprobe(&mut programs, it)).transpose()?;
+        let uprobes = Uprobes::load(&mut programs, plan)?;
+        let shared = Arc::new(programs.shared_array::<Shared>("SHARED")?);
+        for &(number, wanted) in &plan.system_calls {
+            shared.first().system_calls.get(number as usize).map(|it| it.fetch_or(wanted, Relaxed));
+        }
 
         let statuses = programs.shared_array::<CpuStatus>("CPUS")?;
         for (status, cpu) in statuses.iter().zip(0..) {
             status.ignored.store((!plan.watches_cpu(cpu)).into(), Relaxed);
         }
         let counts = Counts {
-            shared: Arc::new(programs.shared_array("SHARED")?),
+            shared,
+            calls: plan.times_calls().then(|| take_calls(&mut programs, plan)).transpose()?,
             cpus: statuses,
-            waits: Arc::new(Waits::new(programs.shared_array("THREADS")?, plan.min_wait_ns)),
-            sides: [programs.take_count_map("COUNTS_0")?, programs.take_count_map("COUNTS_1")?],
+            waits: Arc::new(Waits::new(programs.shared_array("THREADS")?, plan)),
+            sides: [programs.take_hash_map("COUNTS_0")?, programs.take_hash_map("COUNTS_1")?],
             early_drain_entries: sizes.count_entries / 2,
             taken: 0,
             overflow: Default::default(),
@@ -102,7 +121,20 @@ impl Kernel {
         let events = Events::open(plan, tick, sizes.record_ring_bytes as usize)?;
         let buffer_bytes = sizes.total_bytes(cpus);
         let (log, programs) = (programs.take_log()?, Arc::new(Mutex::new(Some(programs))));
-        Ok((Self { events, counts, rings, buffer_bytes, pid_marks, log, programs }, describer))
+        Ok((
+            Self {
+                events,
+                counts,
+                rings,
+                buffer_bytes,
+                uprobes,
+                _kprobe,
+                pid_marks,
+                log,
+                programs,
+            },
+            describer,
+        ))
     }
 
     /// The memory that holds the cache of mappings and rules.
@@ -153,6 +185,16 @@ impl Kernel {
     pub fn flush_log(&mut self) {
         self.log.flush();
     }
+}
+
+fn take_calls(programs: &mut Programs, plan: &Plan) -> Result<Calls> {
+    Ok(Calls {
+        names: plan.call_names.clone(),
+        min_call_ns: plan.min_call_ns,
+        histograms: programs.shared_array("HISTOGRAMS")?,
+        callers: programs.take_hash_map("CALLERS")?,
+        held: programs.take_hash_map("HELD")?,
+    })
 }
 
 fn mark_pids(programs: &mut Programs, filter: &Filter) -> Result<PidMarks> {

@@ -4,6 +4,7 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
 
+use super::Uprobe;
 pub use crate::config::Pace;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,22 @@ pub struct Plan {
     pub event: Option<SampledEvent>,
     /// They are attached in this order, so one that ends a wait goes before one that begins it.
     pub tracepoints: Vec<Tracepoint>,
+    /// A tracepoint or a kernel function whose hits are the samples.
+    pub counted_tracepoint: Option<String>,
+    pub kprobe: Option<String>,
+    /// They too are attached in order.
+    pub uprobes: Vec<Uprobe>,
+    /// It is 0 unless hits are the samples.
+    pub hits_per_sample: u64,
+    /// Each number comes with what is [`profiler_common::call::wanted`] of it.
+    pub system_calls: Vec<(u32, u64)>,
+    /// The timed calls, by their index.
+    pub call_names: Vec<String>,
+    pub min_call_ns: u64,
+    pub labels_wakers: bool,
+    pub labels_locks: bool,
+    /// Whether a long wait is counted bit by bit as it goes on, rather than at its end.
+    pub credits_open_waits: bool,
     /// Whether the programs keep a table of threads and their open waits.
     pub follows_waits: bool,
     /// Of the scheduler's waits, only futex waits count.
@@ -67,6 +84,10 @@ impl Plan {
             }) => Some(ns),
             _ => None,
         }
+    }
+
+    pub fn times_calls(&self) -> bool {
+        !self.call_names.is_empty()
     }
 
     pub fn watches_cpu(&self, cpu: u32) -> bool {

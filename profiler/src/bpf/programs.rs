@@ -7,15 +7,16 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail};
 use aya::maps::{HashMap, Map, MapData, ProgramArray, RingBuf};
-use aya::programs::{Iter, PerfEvent, ProgramFd, RawTracePoint};
+use aya::programs::{Iter, PerfEvent, ProgramFd, RawTracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
+use bytemuck::Pod;
 use profiler_common::scratch;
 use profiler_common::settings::{PIDS_PER_BLOCK, Settings, cgroup_key, mark};
 use profiler_common::wait::Overflow;
 
 use super::sizes::Sizes;
-use super::sys::{self, AllAtomic, CountMap, SharedArray};
+use super::sys::{self, AllAtomic, HashTable, SharedArray};
 use super::{Plan, Tracepoint, btf};
 
 static OBJECT: &[u8] =
@@ -59,6 +60,9 @@ impl Programs {
             ("SEEN", sizes.seen_entries / 2),
             ("COUNTS_0", sizes.count_entries),
             ("COUNTS_1", sizes.count_entries),
+            ("CALLERS", sizes.call_entries),
+            ("HELD", sizes.call_entries),
+            ("HISTOGRAMS", plan.call_names.len().max(1) as u64),
             ("STACKS", sizes.stack_ring_bytes),
             ("COPIES", sizes.copy_ring_bytes),
             ("AYA_LOGS", if log_level == 0 { 4096 } else { 1 << 20 }),
@@ -101,6 +105,15 @@ impl Programs {
     pub fn load_for_events(&mut self, name: &str) -> Result<ProgramFd> {
         let program: &mut PerfEvent = self.program(name)?;
         program.load().with_context(|| format!("cannot load the eBPF program {name}"))?;
+        Ok(program.fd()?.try_clone()?)
+    }
+
+    /// Many probes share one program, which is loaded for the first.
+    pub fn load_for_probes(&mut self, name: &str) -> Result<ProgramFd> {
+        let program: &mut UProbe = self.program(name)?;
+        if program.fd().is_err() {
+            program.load().with_context(|| format!("cannot load the eBPF program {name}"))?;
+        }
         Ok(program.fd()?.try_clone()?)
     }
 
@@ -151,9 +164,9 @@ impl Programs {
     }
 
     /// The map must stay open for as long as programs may be loaded.
-    pub fn take_count_map(&mut self, name: &str) -> Result<CountMap> {
+    pub fn take_hash_map<K: Pod, V: Pod>(&mut self, name: &str) -> Result<HashTable<K, V>> {
         let Some(Map::HashMap(map)) = self.ebpf.take_map(name) else { bail!("no map {name}") };
-        Ok(CountMap::new(map)?)
+        Ok(HashTable::new(map)?)
     }
 
     pub fn take_ring(&mut self, name: &str) -> Result<RingBuf<MapData>> {
@@ -192,6 +205,8 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
     Ok(Settings {
         tick_ns: plan.tick_ns().unwrap_or(0),
         min_wait_ns: plan.min_wait_ns,
+        min_call_ns: plan.min_call_ns,
+        hits_per_sample: plan.hits_per_sample,
         copy_ring_bytes: sizes.copy_ring_bytes,
         stack_ring_bytes: sizes.stack_ring_bytes,
         early_drain_entries: sizes.count_entries / 2,
@@ -212,8 +227,13 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         frame_pointers_only: plan.frame_pointers_only.into(),
         reads_runtimes: plan.reads_runtimes.into(),
         script_lines: plan.script_lines.into(),
-        wall_time: (plan.event.is_some() && plan.follows_waits).into(),
+        // Inside calls a tick weighs one period, since the time before it may have been outside.
+        wall_time: (plan.event.is_some() && plan.follows_waits && !plan.times_calls()).into(),
         locks_only: plan.locks_only.into(),
+        times_calls: plan.times_calls().into(),
+        has_uprobes: (!plan.uprobes.is_empty()).into(),
+        labels_locks: plan.labels_locks.into(),
+        labels_wakers: plan.labels_wakers.into(),
         resumes_at_call_return: (!has_resume_tracepoint).into(),
         offsets,
     })

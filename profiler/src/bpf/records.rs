@@ -14,7 +14,7 @@ pub struct Record {
     pub change: Change,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Fork { pid: u32, parent: u32 },
     Exec { pid: u32 },

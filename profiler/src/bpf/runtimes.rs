@@ -15,6 +15,7 @@ pub struct RuntimePrograms {
     pub id: RuntimeId,
     pub on_tick: &'static str,
     pub on_trace: &'static str,
+    pub on_probe: &'static str,
 }
 
 pub struct RuntimeLoader {
@@ -23,12 +24,21 @@ pub struct RuntimeLoader {
     loaded: Mutex<Vec<RuntimeId>>,
     has_ticks: bool,
     has_tracepoints: bool,
+    has_probes: bool,
 }
 
 impl RuntimeLoader {
     pub(super) fn new(programs: Arc<Mutex<Option<Programs>>>, plan: &Plan) -> Self {
-        let (has_ticks, has_tracepoints) = (plan.event.is_some(), !plan.tracepoints.is_empty());
-        Self { programs, loaded: Mutex::default(), has_ticks, has_tracepoints }
+        let has_probes =
+            plan.hits_per_sample != 0 && (plan.kprobe.is_some() || !plan.uprobes.is_empty());
+        let has_tracepoints = !plan.tracepoints.is_empty() || plan.counted_tracepoint.is_some();
+        Self {
+            programs,
+            loaded: Mutex::default(),
+            has_ticks: plan.event.is_some(),
+            has_tracepoints,
+            has_probes,
+        }
     }
 
     pub fn load(&self, runtime: RuntimePrograms) -> Result<()> {
@@ -43,6 +53,10 @@ impl RuntimeLoader {
         if self.has_tracepoints {
             let program = programs.load_unattached(runtime.on_trace)?;
             programs.make_callable("TRACE_RUNTIMES", runtime.id as u32, &program)?;
+        }
+        if self.has_probes {
+            let program = programs.load_for_probes(runtime.on_probe)?;
+            programs.make_callable("PROBE_RUNTIMES", runtime.id as u32, &program)?;
         }
         loaded.push(runtime.id);
         Ok(())

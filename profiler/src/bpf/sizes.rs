@@ -10,10 +10,12 @@ const MIB: u64 = 1024 * KIB;
 /// The size of an entry, with the kernel's own header and bucket.
 const COUNT_ENTRY_BYTES: u64 = (size_of::<CountKey>() + size_of::<Count>() + 64) as u64;
 
-/// All but `count_entries` are powers of two.
+/// All but `count_entries` and `call_entries` are powers of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     pub count_entries: u64,
+    /// For the threads that make timed calls, and again for the samples in their open calls.
+    pub call_entries: u64,
     pub seen_entries: u64,
     pub thread_buckets: u64,
     pub stack_ring_bytes: u64,
@@ -32,6 +34,12 @@ impl Sizes {
         let rounded = |size: u64, least, most| 1 << (scaled(size, least, most) * 4 / 3).ilog2();
         Self {
             count_entries: scaled(fitted.count_entries, 16, 1 << 22),
+            call_entries: scaled(
+                fitted.call_entries,
+                1,
+                if plan.times_calls() { 1 << 22 } else { 1 },
+            )
+            .max(fitted.call_entries.min(16)),
             seen_entries: rounded(fitted.seen_entries, 64, 1 << 24),
             thread_buckets: rounded(
                 fitted.thread_buckets,
@@ -51,6 +59,7 @@ impl Sizes {
         Self {
             count_entries: (2 * cpus * ticks_a_second.unwrap_or(4096))
                 .clamp(2048, (4096 * cpus).clamp(16_384, 65_536)),
+            call_entries: if plan.times_calls() { (2048 * cpus).clamp(8192, 65_536) } else { 1 },
             seen_entries: 64 * KIB,
             thread_buckets: match (plan.follows_waits, plan.filter.is_whole_machine()) {
                 (false, _) => 1,
@@ -64,7 +73,7 @@ impl Sizes {
     }
 
     pub fn total_bytes(&self, cpus: u64) -> u64 {
-        2 * self.count_entries * COUNT_ENTRY_BYTES
+        2 * (self.count_entries + self.call_entries) * COUNT_ENTRY_BYTES
             + self.seen_entries * 8
             + self.thread_buckets * size_of::<Bucket>() as u64
             + self.stack_ring_bytes

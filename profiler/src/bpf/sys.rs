@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "raw bpf and perf calls, and views of their mappings")]
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
@@ -10,12 +11,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use aya::maps::MapData;
-use bytemuck::Zeroable;
+use bytemuck::Pod;
 use memmap2::{Mmap, MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
+use profiler_common::call::Histogram;
 use profiler_common::control::{CpuStatus, Description, Shared};
-use profiler_common::count::{Count, CountKey};
 use profiler_common::settings::PIDS_PER_BLOCK;
 use profiler_common::wait::Bucket;
 use rustix::param::page_size;
@@ -32,6 +33,8 @@ unsafe impl AllAtomic for CpuStatus {}
 unsafe impl AllAtomic for Description {}
 // SAFETY: as above.
 unsafe impl AllAtomic for Bucket {}
+// SAFETY: as above.
+unsafe impl AllAtomic for Histogram {}
 // SAFETY: as above.
 unsafe impl AllAtomic for [AtomicU8; PIDS_PER_BLOCK as usize] {}
 
@@ -81,32 +84,44 @@ fn mismatch() -> io::Error {
     io::Error::other("the eBPF object does not match this program")
 }
 
-/// A hash map whose keys and values are known to have the sizes of [`CountKey`] and [`Count`].
-pub struct CountMap(MapData);
+/// A hash map whose keys and values are known to have the sizes of `K` and `V`.
+pub struct HashTable<K, V>(MapData, PhantomData<(K, V)>);
 
-impl CountMap {
+impl<K: Pod, V: Pod> HashTable<K, V> {
+    const LOOKUP_BATCH: libc::c_int = 24;
+    const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
+
     pub fn new(map: MapData) -> io::Result<Self> {
         let info = map.info().map_err(io::Error::other)?;
         let sizes = [info.key_size(), info.value_size()].map(|size| size as usize);
         // A map with a value for each CPU would write more than `value_size` for each entry.
         let is_plain = info.map_type().is_ok_and(|kind| kind == aya::maps::MapType::Hash);
-        let fits = is_plain && sizes == [size_of::<CountKey>(), size_of::<Count>()];
-        fits.then_some(Self(map)).ok_or_else(mismatch)
+        let fits = is_plain && sizes == [size_of::<K>(), size_of::<V>()];
+        fits.then_some(Self(map, PhantomData)).ok_or_else(mismatch)
     }
 
     /// Moves every entry to `entries`. There are about `expected` of them.
-    pub fn take_all(
+    pub fn take_all(&self, expected: usize, entries: &mut Vec<(K, V)>) -> io::Result<()> {
+        self.read_batches(Self::LOOKUP_AND_DELETE_BATCH, expected, entries)
+    }
+
+    pub fn read_all(&self) -> io::Result<Vec<(K, V)>> {
+        let mut entries = Vec::new();
+        self.read_batches(Self::LOOKUP_BATCH, 256, &mut entries).map(|()| entries)
+    }
+
+    fn read_batches(
         &self,
+        command: libc::c_int,
         expected: usize,
-        entries: &mut Vec<(CountKey, Count)>,
+        entries: &mut Vec<(K, V)>,
     ) -> io::Result<()> {
-        const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
         #[repr(C)]
-        struct BatchAttr {
+        struct BatchAttr<K, V> {
             resume_at: *const u32,
             stopped_at: *mut u32,
-            keys: *mut CountKey,
-            values: *mut Count,
+            keys: *mut K,
+            values: *mut V,
             count: u32,
             map: i32,
             flags: [u64; 2],
@@ -114,13 +129,13 @@ impl CountMap {
 
         // One call must be able to take a whole bucket.
         let room = expected + 16;
-        let (mut keys, mut values) = (vec![CountKey::zeroed(); room], vec![Count::zeroed(); room]);
+        let (mut keys, mut values) = (vec![K::zeroed(); room], vec![V::zeroed(); room]);
+        let mut bucket = 0;
         loop {
-            // What was read is gone, so each call can start from the beginning.
-            let mut stopped_at = 0;
+            let resume_at = bucket;
             let mut attr = BatchAttr {
-                resume_at: std::ptr::null(),
-                stopped_at: &raw mut stopped_at,
+                resume_at: &raw const resume_at,
+                stopped_at: &raw mut bucket,
                 keys: keys.as_mut_ptr(),
                 values: values.as_mut_ptr(),
                 count: room as u32,
@@ -130,9 +145,7 @@ impl CountMap {
             let size = size_of_val(&attr);
             // SAFETY: both buffers hold `count` items of the sizes that `new` checked, and any
             // bytes are a valid key or value.
-            let result = unsafe {
-                libc::syscall(libc::SYS_bpf, LOOKUP_AND_DELETE_BATCH, &raw mut attr, size)
-            };
+            let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut attr, size) };
             let outcome = check(result as i32);
             entries
                 .extend(keys.iter().copied().zip(values.iter().copied()).take(attr.count as usize));
@@ -207,6 +220,46 @@ pub fn open_event(mut attr: perf_event_attr, cpu: u32) -> io::Result<OwnedFd> {
     unsafe {
         let event = perf_event_open(&raw mut attr, -1, cpu as i32, -1, PERF_FLAG_FD_CLOEXEC.into());
         Ok(OwnedFd::from_raw_fd(check(event)?))
+    }
+}
+
+/// Opens a probe on the file or the kernel function with this `name`. It is for one process, or
+/// else for all, as seen from `cpu`.
+pub fn open_probe(
+    mut attr: perf_event_attr,
+    name: &CStr,
+    pid: Option<u32>,
+    cpu: u32,
+) -> io::Result<OwnedFd> {
+    attr.size = size_of_val(&attr) as u32;
+    attr.__bindgen_anon_3.config1 = name.as_ptr().expose_provenance() as u64;
+    let (pid, cpu) = pid.map_or((-1, cpu as i32), |pid| (pid as i32, -1));
+    // SAFETY: as in `open_event`, and `name` outlives the call.
+    unsafe {
+        let event = perf_event_open(&raw mut attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC.into());
+        Ok(OwnedFd::from_raw_fd(check(event)?))
+    }
+}
+
+/// Makes a probe run `program`, which is given `cookie`. The link keeps the event open.
+pub fn link_to_event(program: BorrowedFd<'_>, event: &OwnedFd, cookie: u64) -> io::Result<OwnedFd> {
+    const LINK_CREATE: libc::c_int = 28;
+    const PERF_EVENT: u32 = 41;
+    #[repr(C)]
+    struct LinkAttr {
+        program: i32,
+        event: i32,
+        attach_type: u32,
+        flags: u32,
+        cookie: u64,
+    }
+
+    let (program, event) = (program.as_raw_fd(), event.as_raw_fd());
+    let attr = LinkAttr { program, event, attach_type: PERF_EVENT, flags: 0, cookie };
+    // SAFETY: the kernel only reads `attr`. On success, nothing else owns the result.
+    unsafe {
+        let link = libc::syscall(libc::SYS_bpf, LINK_CREATE, &raw const attr, size_of_val(&attr));
+        Ok(OwnedFd::from_raw_fd(check(link as i32)?))
     }
 }
 

@@ -7,6 +7,7 @@ use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
 use profiler_common::wait::{Bucket, LONG_WAIT_NS, Thread};
 
+use super::Plan;
 use super::sys::SharedArray;
 use crate::clock;
 
@@ -16,11 +17,14 @@ const STARVED_NS: u64 = 200_000_000;
 pub struct Waits {
     buckets: SharedArray<Bucket>,
     min_wait_ns: u64,
+    credits_open_waits: bool,
+    labels_locks: bool,
 }
 
 impl Waits {
-    pub fn new(buckets: SharedArray<Bucket>, min_wait_ns: u64) -> Self {
-        Self { buckets, min_wait_ns }
+    pub fn new(buckets: SharedArray<Bucket>, plan: &Plan) -> Self {
+        let Plan { min_wait_ns, credits_open_waits, labels_locks, .. } = *plan;
+        Self { buckets, min_wait_ns, credits_open_waits, labels_locks }
     }
 
     pub(super) fn threads(&self) -> impl Iterator<Item = &Thread> {
@@ -55,10 +59,12 @@ impl Waits {
         is_last: bool,
     ) -> Option<(CountKey, Count)> {
         let credited_until = thread.credited_until.load(SeqCst);
-        let (key, labels) = (thread.key(), thread.labels());
+        let (key, mut labels) = (thread.key(), thread.labels());
+        labels.circumstances.lock = if self.labels_locks { thread.lock() } else { 0 };
         let length = now.checked_sub(thread.began_ns.load(Relaxed))?;
         let shortest = match labels.leaf.state() {
             _ if is_last => 0,
+            _ if !self.credits_open_waits => return None,
             State::Runnable => STARVED_NS,
             _ => 10 * LONG_WAIT_NS,
         };

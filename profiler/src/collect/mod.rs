@@ -8,7 +8,7 @@ mod targets;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -45,6 +45,8 @@ pub struct Collector {
     unwinder: Arc<Unwinder>,
     targets: LivingTargets,
     has_target_exited: bool,
+    /// Whoever sets uprobes hears here of the processes that come and go.
+    attacher: Option<Sender<Change>>,
     follows_waits: bool,
     /// After a record, the rest wait this long. It is about a tick, so at most about one sample
     /// meets a stale mapping.
@@ -63,6 +65,7 @@ impl Collector {
         plan: &Plan,
         unwinder: Arc<Unwinder>,
         targets: LivingTargets,
+        attacher: Option<Sender<Change>>,
     ) -> Result<(Self, u64)> {
         let tick_ns = plan.tick_ns().filter(|_| !plan.follows_waits).unwrap_or(0);
         let mut collector = Self {
@@ -70,8 +73,14 @@ impl Collector {
             unwinder,
             targets,
             has_target_exited: false,
+            attacher,
             follows_waits: plan.follows_waits,
-            record_pause_ns: tick_ns.clamp(1_000_000, 60_000_000),
+            // A new process has no probes until its record is read.
+            record_pause_ns: if plan.uprobes.is_empty() {
+                tick_ns.clamp(1_000_000, 60_000_000)
+            } else {
+                0
+            },
             records_muted_until_ns: 0,
             pending: Drain::default(),
             drains: 0,
@@ -154,6 +163,11 @@ impl Collector {
     fn read_records(&mut self) -> bool {
         let changes = self.kernel.events.read();
         for record in &changes.records {
+            if let Some(attacher) =
+                self.attacher.as_ref().filter(|_| !matches!(record.change, Change::Map { .. }))
+            {
+                let _ = attacher.send(record.change.clone());
+            }
             match record.change {
                 Change::Throttle => self.pending.throttles += 1,
                 Change::Exit { tid, .. } => {

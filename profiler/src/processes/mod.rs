@@ -17,6 +17,7 @@ use profiler_common::stack::ProgramId;
 use program::{History, Program};
 pub use view::{Span, View, whereabouts};
 
+use crate::binaries::{Backing, CodeId, Contents};
 use crate::bpf::Changes;
 use crate::bpf::records::Change;
 use crate::procfs;
@@ -102,6 +103,17 @@ impl ProcessTable {
         let history = self.histories.entry(id.pid).or_default();
         let index = history.find_or_add(id.key, id.started_ns, time_ns);
         &mut history.0[index]
+    }
+
+    /// The file that has a variable at `address`, and that address in the file's own terms. A file's
+    /// variables follow its code.
+    pub fn variable_in_file(&self, pid: u32, address: u64) -> Option<(CodeId, u64)> {
+        let mappings = self.histories.get(&pid)?.0.last()?.space.mappings();
+        let mapping = mappings[..mappings.partition_point(|it| it.start <= address)].last()?;
+        let Backing::File(code) = mapping.origin.backing.get()? else { return None };
+        let Contents::File(file) = &code.contents else { return None };
+        let in_file = address.wrapping_sub(file.layout().bias(mapping.start, mapping.offset)?);
+        (in_file < file.layout().memory_end).then_some((code.id, in_file))
     }
 
     /// The nearest ancestors of a process, and then zeroes.

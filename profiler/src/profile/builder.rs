@@ -40,6 +40,14 @@ impl ProfileBuilder {
         LocationId(intern(&mut self.locations, location))
     }
 
+    pub fn location_at(&self, id: LocationId) -> &Location {
+        &self.locations[id.0 as usize]
+    }
+
+    pub fn functions_at(&self, id: LocationId) -> impl Iterator<Item = &Function> {
+        self.location_at(id).lines.iter().map(|line| &self.functions[line.function.0 as usize])
+    }
+
     /// A location that is a name and nothing else.
     pub fn bare_location(&mut self, name: &str, kind: FrameKind) -> LocationId {
         let function =

@@ -56,7 +56,7 @@ fn session_with(groups: Vec<Vec<Batch>>) -> Session {
     let (session, links) = Session::new("a test".into()).unwrap();
     let (sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
     session
-        .assemble(config(), sources::of(&config()), Meta::default(), |_| None, 0, batches)
+        .assemble(config(), sources::of(&config()).unwrap(), Meta::default(), |_| None, 0, batches)
         .unwrap();
     let collect = move || {
         for (mut group, request) in groups.into_iter().zip(&links.requests) {
@@ -108,7 +108,7 @@ fn what_came_before_a_failure_is_handed_over_once() {
     let (session, links) = Session::new(String::new()).unwrap();
     let (sender, batches) = mpsc::sync_channel(1);
     session
-        .assemble(config(), sources::of(&config()), Meta::default(), |_| None, 0, batches)
+        .assemble(config(), sources::of(&config()).unwrap(), Meta::default(), |_| None, 0, batches)
         .unwrap();
     sender.send(batch(SECOND_NS, &[(5, None)])).unwrap();
     drop((sender, links));

@@ -1,12 +1,16 @@
 //! What triggers a walk. Each source has its programs in the module of the same name in
 //! `profiler-ebpf`.
 
+mod calls;
+mod hits;
 mod locks;
 mod scheduler;
 mod tick;
 
 use anyhow::Result;
 use profiler_common::count::Leaf;
+
+pub use scheduler::WAKING;
 
 use crate::bpf::Plan;
 use crate::config::{Config, Mode};
@@ -25,6 +29,16 @@ pub trait Source: Send {
     /// The frames that end the stack of a count with this leaf, outermost first.
     fn leaf_frames(&self, _leaf: &Leaf, _name_variable: NameVariable<'_>) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether even a running task's stack ends in the frames of a tracepoint, which are cut off.
+    fn is_traced(&self) -> bool {
+        false
+    }
+
+    /// The timed calls, by their index.
+    fn call_names(&self) -> &[String] {
+        &[]
     }
 }
 

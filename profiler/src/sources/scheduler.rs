@@ -10,6 +10,7 @@ use crate::profile::Measure;
 
 pub const WAKEUP: Tracepoint = Tracepoint { name: "sched_wakeup", program: "on_wakeup" };
 pub const SWITCH: Tracepoint = Tracepoint { name: "sched_switch", program: "on_switch" };
+pub const WAKING: Tracepoint = Tracepoint { name: "sched_waking", program: "on_waking" };
 const NEW_THREAD: Tracepoint = Tracepoint { name: "sched_wakeup_new", program: "on_first_wakeup" };
 
 pub struct OffCpu;
@@ -50,7 +51,7 @@ impl Source for Wall {
         self.0.add_to(plan)?;
         if plan.min_wait_ns != 0 {
             log::warn!(
-                "--min-wait drops only short waits, and all time on a CPU is still kept; --mode off-cpu leaves that out"
+                "--min-wait drops only short waits, and all time on a CPU is still kept; to see only slow work, use --call NAME --slower-than T"
             );
         }
         OffCpu.add_to(plan)

@@ -148,6 +148,16 @@ impl Namer {
         self.kernel.variable(address)
     }
 
+    /// Runs `read` on a file's bytes, on the thread that can be left behind.
+    pub fn read<T: Send + 'static>(
+        &mut self,
+        file: &Arc<CodeFile>,
+        read: impl Fn(&[u8]) -> T + Send + Sync + 'static,
+    ) -> Option<T> {
+        let file = file.clone();
+        self.user.run(move |_| reading(file.place(), || read(file.bytes())))?
+    }
+
     /// A profile asks for each frame once, however hot it is. So unused names are swept out only
     /// between two profiles, and those of the last one always stay.
     pub fn end_profile(&mut self, now: Instant) {

@@ -18,7 +18,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
-use profiler_common::stack::Miss;
+use profiler_common::stack::{Miss, StackId};
 
 use cache::KernelCache;
 use copy::StackCopy;
@@ -212,6 +212,14 @@ impl Unwinder {
         new_stacks.into_iter().for_each(|stack| stacks.add(stack));
         let interpreters = self.scripts.interpreters();
         let mut stack_of = |id| stacks.get(id, |stack| self.scripts.merge(stack, &interpreters));
+        let circumstances =
+            || drained.counts.iter().map(|(key, count)| (key.pid, count.labels.circumstances));
+        let wakers = circumstances().map(|(_, it)| StackId(it.waker)).filter(|id| id.0 != 0);
+        let wakers = wakers.map(|id| (id, stack_of(id))).collect();
+        let locks = circumstances().map(|(pid, it)| (pid, it.lock)).filter(|&(_, lock)| lock != 0);
+        let in_file =
+            |(pid, lock)| Some(((pid, lock), self.processes.lock().variable_in_file(pid, lock)?));
+        let locks_in_files = locks.filter_map(in_file).collect();
         let counts =
             drained.counts.into_iter().map(|(key, count)| (key, count, stack_of(key.stack)));
         let counts = counts.collect();
@@ -239,6 +247,10 @@ impl Unwinder {
             code_news,
             counts,
             interpreters,
+            wakers,
+            locks_in_files,
+            calls: drained.calls,
+            probe_cost_ns: drained.probe_cost_ns,
             missed_ticks: drained.missed_ticks,
             throttles,
             admitted: drained.admitted,

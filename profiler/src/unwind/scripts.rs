@@ -53,7 +53,7 @@ impl Scripts {
             found
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
-        Some(Sighting { interpreter, bias: bias(file, address, frame)? })
+        Some(Sighting { interpreter, bias: file.layout().bias(address, frame.offset().into())? })
     }
 
     pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
@@ -173,7 +173,7 @@ impl Sighting {
         let address = program.end_code.wrapping_sub(1);
         let executable = view.frame(address).and_then(|(frame, code)| {
             let file = file_of(&code).filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
-            Some((file.clone(), bias(file, address, frame)?))
+            Some((file.clone(), file.layout().bias(address, frame.offset().into())?))
         });
         match executable {
             None => self.interpreter.describe(self.bias, None),
@@ -186,15 +186,4 @@ impl Sighting {
 
 fn file_of(code: &Code) -> Option<&Arc<CodeFile>> {
     if let Contents::File(file) = &code.contents { Some(file) } else { None }
-}
-
-/// What a process has added to the file's own addresses, given that `frame` is at `address`.
-fn bias(file: &CodeFile, address: u64, frame: Frame) -> Option<u64> {
-    // A mapping starts and ends with its pages, so it may reach beyond its segment.
-    let offset = u64::from(frame.offset());
-    let code = file.layout().segments.iter().filter(|segment| segment.is_code);
-    let segment = code.min_by_key(|it| {
-        it.offset.saturating_sub(offset) + offset.saturating_sub(it.offset + it.size)
-    })?;
-    Some(address.wrapping_sub(offset.wrapping_sub(segment.offset)).wrapping_sub(segment.address))
 }

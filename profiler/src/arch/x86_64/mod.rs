@@ -22,3 +22,19 @@ pub fn go_rule(size: i32) -> Rule {
         _ => Rule::of_kind(Kind::Unsupported),
     }
 }
+
+/// Whether this kernel function is where a hardware interrupt starts.
+pub fn enters_interrupt(function: &str) -> bool {
+    ["asm_common_interrupt", "asm_sysvec_", "fred_extint"].iter().any(|it| function.starts_with(it))
+}
+
+/// About how long the kernel takes over one hit of a uprobe. Unless it can emulate the instruction
+/// it must single-step it, and under a hypervisor that is far slower.
+pub fn uprobe_cost_ns(is_emulated: bool) -> u32 {
+    let is_virtual = std::arch::x86_64::__cpuid(1).ecx >> 31 == 1;
+    match (is_emulated, is_virtual) {
+        (true, _) => 1000,
+        (false, false) => 2000,
+        (false, true) => 12_000,
+    }
+}

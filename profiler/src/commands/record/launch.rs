@@ -2,11 +2,14 @@
 
 use std::ffi::{CString, OsString};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::unistd::{User, getgrouplist};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Gid, Pid, Resource, Rlimit, Signal, Uid, kill_process, setrlimit};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use tokio::process::{Child, Command};
@@ -19,6 +22,7 @@ use crate::sudo::{self, Invoker};
 /// A terminal's Ctrl-C reaches the command too. It gets this long before we pass one on.
 const OWN_SIGNAL_GRACE: Duration = Duration::from_millis(200);
 const EXIT_GRACE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT_FOR_PROBES: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 
 pub fn describe(words: &[OsString]) -> Option<String> {
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
@@ -35,6 +39,7 @@ impl Launched {
         keep_root: bool,
         keeps_stdout: bool,
         open_files: Rlimit,
+        gate: Option<Arc<OwnedFd>>,
     ) -> Result<Option<Self>> {
         let Some((program, arguments)) = words.split_first() else { return Ok(None) };
         let mut command = Command::new(program);
@@ -44,7 +49,7 @@ impl Launched {
         }
         let identity =
             sudo::invoker().filter(|_| !keep_root).map(|user| log_in(&mut command, user));
-        before_exec(&mut command, identity, open_files);
+        before_exec(&mut command, identity, open_files, gate);
         let child = command.spawn().map_err(|error| Failure { program: program.clone(), error })?;
         Ok(Some(Self(child)))
     }
@@ -92,8 +97,16 @@ fn log_in(command: &mut Command, Invoker { uid, gid }: Invoker) -> Identity {
 }
 
 #[allow(unsafe_code, reason = "std cannot set a child's supplementary groups or limits")]
-fn before_exec(command: &mut Command, identity: Option<Identity>, open_files: Rlimit) {
+fn before_exec(
+    command: &mut Command,
+    identity: Option<Identity>,
+    open_files: Rlimit,
+    gate: Option<Arc<OwnedFd>>,
+) {
     let prepare = move || {
+        if let Some(gate) = &gate {
+            poll(&mut [PollFd::new(&**gate, PollFlags::IN)], Some(&LONGEST_WAIT_FOR_PROBES))?;
+        }
         setrlimit(Resource::Nofile, open_files)?;
         if let Some((uid, gid, groups)) = &identity {
             set_thread_groups(groups)?;

@@ -71,7 +71,8 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let session = Session::start(config.clone())?;
     let keeps_stdout =
         !outputs.uses_stdout() && !stats_file.as_ref().is_some_and(Destination::is_stdout);
-    let mut command = Launched::start(&args.command, args.keep_root, keeps_stdout, open_files)?;
+    let mut command =
+        Launched::start(&args.command, args.keep_root, keeps_stdout, open_files, session.gate())?;
     log::info!(
         "Recording {}{}",
         session.subject(),

@@ -65,7 +65,12 @@ impl Language for CPython {
     }
 
     fn programs(&self) -> RuntimePrograms {
-        RuntimePrograms { id: self.id(), on_tick: "python_on_tick", on_trace: "python_on_trace" }
+        RuntimePrograms {
+            id: self.id(),
+            on_tick: "python_on_tick",
+            on_trace: "python_on_trace",
+            on_probe: "python_on_probe",
+        }
     }
 
     fn detect(&self, file: &[u8]) -> Option<(String, Option<Box<dyn Build>>)> {

@@ -87,6 +87,7 @@ fn print_warnings(profile: &Profile, accounting: &Accounting, buffer_bytes: u64)
             Reason::CountsFull
             | Reason::StackRingFull
             | Reason::WaitsFull
+            | Reason::CallsFull
             | Reason::CopyRingFull => &larger,
             Reason::TooDeep => "the innermost frames are kept",
             Reason::NoRules => {
