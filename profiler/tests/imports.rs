@@ -21,6 +21,7 @@ const LAYERS: &[&str] = &[
     "batch",
     "plan",
     "sources",
+    "probes",
     "symbols",
     "runtimes",
     "processes",
