@@ -17,6 +17,18 @@ const WIDEST_FLAGS: [&[&str]; 3] = [
     &["--mode=lock", "--comm=none", "--exclude-comm=other", "--pid"],
 ];
 
+/// Flags that load the programs for calls, wakers and probes. They are combined where they can be,
+/// since each recording takes an emulator seconds. Nothing calls `l64a`.
+const PROBE_FLAGS: [&[&str]; 7] = [
+    &["--mode=cpu", "--call=sys:all", "--call=l64a", "--children", "--pid"],
+    &["--mode=off-cpu", "--call=sys:all", "--call=l64a", "--wakers", "--pid"],
+    &["--mode=wall", "--call=sys:all", "--call=l64a", "--wakers", "--pid"],
+    &["--mode=lock", "--wakers", "--comm=none", "--exclude-comm=other", "--pid"],
+    &["--event=signal:signal_generate", "--comm=none", "--exclude-comm=other", "--pid"],
+    &["--event=syscalls:sys_enter_getppid", "--comm=none", "--exclude-comm=other", "--pid"],
+    &["--event=uprobe:/lib/x86_64-linux-gnu/libc.so.6:l64a", "--pid"],
+];
+
 /// The instructions that the kernel verified for each program that a process holds, by its name.
 pub fn verified_instructions(pid: &str) -> BTreeMap<String, u64> {
     let mut programs = BTreeMap::new();
@@ -38,8 +50,16 @@ pub fn assert_within_verifier_budget(
     target: &str,
     is_complete: fn(&[&str]) -> bool,
 ) -> Vec<String> {
+    assert_within_budget(&WIDEST_FLAGS, target, is_complete)
+}
+
+fn assert_within_budget(
+    flag_sets: &[&[&str]],
+    target: &str,
+    is_complete: fn(&[&str]) -> bool,
+) -> Vec<String> {
     let mut most = BTreeMap::<String, u64>::new();
-    for flags in WIDEST_FLAGS {
+    for &flags in flag_sets {
         let live = Live::start(&[flags, &[target]].concat());
         let programs = std::iter::repeat_with(|| verified_instructions(&live.pid()))
             .take(1000)
@@ -61,4 +81,6 @@ pub fn assert_native_programs_within_budget() {
     for walker in ["on_tick", "on_switch", "on_lock_wait", "find_sleepers"] {
         assert!(names.iter().any(|name| name == walker), "{walker} is not among {names:?}");
     }
+    let with_probes = assert_within_budget(&PROBE_FLAGS, &std::process::id().to_string(), |_| true);
+    assert!(with_probes.iter().any(|name| !names.contains(name)), "none is new: {with_probes:?}");
 }

@@ -1,6 +1,7 @@
 //! Cases that change a whole machine, and each mode in brief. `cargo xtask vm` runs them in QEMU,
 //! one at a time and with `irreversible` last.
 
+mod calls;
 mod irreversible;
 mod machine;
 mod modes;

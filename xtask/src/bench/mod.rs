@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: right answers and cost, with every tool taking turns in one run.
 
 mod answers;
+mod calls;
 mod cost;
 mod process;
 mod recording;
@@ -32,7 +33,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 20] = [
+const SCENARIOS: [(&str, &str, Scenario); 21] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -47,6 +48,7 @@ const SCENARIOS: [(&str, &str, Scenario); 20] = [
     ("dd", "off-CPU stacks of 3 s of dd oflag=dsync", cost::dd),
     ("start-up", "the time to the first sample", cost::start_up),
     ("runtime", "Python's frames, 42 deep, beside py-spy", runtime::python),
+    ("calls", "what --call adds to a system call and to a function", calls::calls),
     ("churn", "200,000 short processes against 20,000", scaling::churn),
     ("depth", "the eBPF program's own time, by stack depth", scaling::depth),
     (
