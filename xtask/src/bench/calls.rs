@@ -12,7 +12,10 @@ use super::sheet::Target::{AtMost, RatioAtMost};
 use super::sheet::{OURS, Sheet};
 use crate::shell::{Run, command};
 
-const PERF: &str = "perf trace -s";
+const TRACE: &str = "perf trace -s";
+const RECORD: &str = "perf record";
+const RECORD_BOTH: &str =
+    "perf record --no-buildid -e syscalls:sys_enter_write -e syscalls:sys_exit_write";
 const EMPTY_PROBES: &str = "empty probes";
 
 pub fn calls(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
@@ -22,8 +25,12 @@ pub fn calls(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let writes = [&cost, "write", &bench.scaled(2_000_000)];
     let bare = nanos(command("env"), &writes)?;
     sheet.metric("a one-byte write, ns", &[]).add("no profiler", bare);
-    let added = sheet.metric("--call write: added to each, ns", &[RatioAtMost(0.5, PERF)]);
-    added.add(PERF, nanos(perf_trace(bench), &writes)? - bare);
+    let targets = [RatioAtMost(0.5, TRACE), RatioAtMost(0.5, RECORD)];
+    let added = sheet.metric("--call write: added to each, ns", &targets);
+    // perf's cost for each call is high, so fewer calls will do.
+    for (peer, args, count) in [(TRACE, TRACE, 100_000), (RECORD, RECORD_BOTH, 500_000)] {
+        added.add(peer, nanos(perf(bench, args), &[&cost, "write", &bench.scaled(count)])? - bare);
+    }
     added.add(OURS, nanos_when_timed(bench, "write", &writes)? - bare);
 
     let recording = Background::start_until_ready(ours(bench, "write").args([&cost, "idle"]))?;
@@ -67,11 +74,11 @@ fn ours(bench: &Bench, call: &str) -> Command {
     profiler
 }
 
-/// It needs tracefs, which it gets in a mount namespace of its own.
-fn perf_trace(bench: &Bench) -> Command {
-    let script = r#"mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null; exec perf "$@""#;
+/// perf needs tracefs, which it gets in a mount namespace of its own.
+fn perf(bench: &Bench, words: &str) -> Command {
+    let script = r#"mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null; exec "$@""#;
     let mut perf = command("unshare");
-    perf.args(["--mount", "sh", "-c", script, "sh", "trace", "-s"]);
-    perf.args(["-o", &bench.file("calls.txt"), "--"]);
+    perf.args(["--mount", "sh", "-c", script, "sh"]).args(words.split(' '));
+    perf.args(["-o", &bench.file("calls.perf"), "--"]);
     perf
 }
