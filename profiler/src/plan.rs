@@ -11,8 +11,12 @@ use crate::profile::Meta;
 use crate::sources::{self, Source};
 use crate::usage::UsageError;
 
+/// Refuses flags that make no sense together.
+pub fn check(config: &Config) -> Result<(), UsageError> {
+    check_combination(config).map_err(|message| UsageError(message.to_owned()))
+}
+
 pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
-    check_combination(config).map_err(|message| UsageError(message.to_owned()))?;
     let online = bpf::online_cpus()?;
     if let Some(cpu) = config.targets.cpus.iter().find(|cpu| !online.contains(cpu)) {
         bail!("CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are");
@@ -51,6 +55,8 @@ fn check_combination(config: &Config) -> Result<(), &'static str> {
         Err("--event works only in cpu mode; drop it, or drop --mode")
     } else if mode == Mode::Cpu && config.min_wait.is_some() {
         Err("--min-wait needs a mode that measures waits; add --mode off-cpu, wall or lock")
+    } else if mode == Mode::Cpu && config.wakers {
+        Err("--wakers needs a mode that measures waits; add --mode off-cpu, wall or lock")
     } else if mode != Mode::Cpu && targets.idle {
         Err("--idle works only in cpu mode; drop it, or drop --mode")
     } else if targets.children && targets.pids.is_empty() && targets.command.is_none() {

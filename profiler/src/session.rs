@@ -53,6 +53,7 @@ pub struct Session {
 impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
+        plan::check(&config)?;
         let living = LivingTargets::find(&config.targets)?;
         let source = sources::of(&config)?;
         let plan = plan::resolve(&config, &*source)?;

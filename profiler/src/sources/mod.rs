@@ -14,6 +14,7 @@ pub use scheduler::WAKING;
 
 use crate::bpf::Plan;
 use crate::config::{Config, Mode};
+use crate::probes::{self, EventSource};
 use crate::profile::Measure;
 
 /// Gives the name of the kernel variable that holds an address.
@@ -42,11 +43,21 @@ pub trait Source: Send {
     }
 }
 
-pub fn of(config: &Config) -> Box<dyn Source> {
-    match config.mode {
-        Mode::Cpu => Box::new(tick::Ticks::new(config)),
+/// This looks up the names in the config.
+pub fn of(config: &Config) -> Result<Box<dyn Source>> {
+    let name = config.event.name();
+    let source: Box<dyn Source> = match config.mode {
+        Mode::Cpu => match probes::resolve_event(name, &config.targets)? {
+            EventSource::Perf { .. } => Box::new(tick::Ticks::new(config)),
+            event => Box::new(hits::Hits { name: name.to_owned(), event, pace: config.pace }),
+        },
         Mode::OffCpu => Box::new(scheduler::OffCpu),
         Mode::Wall => Box::new(scheduler::Wall(tick::Ticks::new(config))),
         Mode::Lock => Box::new(locks::Locks),
-    }
+    };
+    Ok(if config.calls.is_empty() {
+        source
+    } else {
+        Box::new(calls::InCalls::new(source, config)?)
+    })
 }
