@@ -64,11 +64,14 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              # Add SYS_ADMIN where kernel.perf_event_paranoid is 3 or more, as on Debian, and
-              # then remove allowPrivilegeEscalation, which Kubernetes refuses beside it.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+              # Add SYS_ADMIN where kernel.perf_event_paranoid is 3 or more, as on Debian (3) and
+              # Ubuntu (4), and then remove allowPrivilegeEscalation, which Kubernetes refuses
+              # beside it. IPC_LOCK is for perf's rings, whose allowance all of root's processes share.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
+            # CRI-O's default profile denies perf_event_open without SYS_ADMIN. On containerd, or
+            # with SYS_ADMIN, RuntimeDefault works too.
             seccompProfile:
-              type: RuntimeDefault
+              type: Unconfined
             # The default AppArmor and SELinux policies hide the host's processes' maps.
             appArmorProfile:
               type: Unconfined

@@ -32,6 +32,7 @@ mod sudo;
 mod symbols;
 mod terminal;
 mod text;
+mod tls;
 mod top;
 mod unwind;
 mod usage;
@@ -41,6 +42,7 @@ use std::process::ExitCode;
 /// Runs the command line of this process.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    signals::survive_file_size_limit();
     let cli = cli::Cli::from_env();
     terminal::init(cli.verbosity.level());
     commands::run(cli.into_command()).unwrap_or_else(|error| {

@@ -72,8 +72,10 @@ fn say(message: String) {
         held.is_newest_seen = false;
         return;
     }
-    // A closed standard error must not end a recording.
-    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{message}"));
+    // A closed standard error must not end a recording. `suspend` would panic if the terminal has
+    // hung up, so the bars are cleared instead, and come back with their next update.
+    let _ = BARS.clear();
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
 struct Logger;

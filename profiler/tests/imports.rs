@@ -37,6 +37,7 @@ const LAYERS: &[&str] = &[
     "terminal",
     "signals",
     "sudo",
+    "tls",
     "usage",
     "text",
 ];

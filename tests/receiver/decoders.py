@@ -91,7 +91,12 @@ class Tables:
         self.unused: set[tuple[str, int]] = set()
         for name, table in self.tables.items():
             encoded = [it if isinstance(it, str) else it.SerializeToString() for it in table]
-            assert encoded and not encoded[0], f"{name}_table must start with the zero value"
+            assert encoded, f"{name}_table is empty"
+            if name == "link":
+                ids = table[0].trace_id, table[0].span_id
+                assert ids == (bytes(16), bytes(8)), "link_table must start with full zero ids"
+            else:
+                assert not encoded[0], f"{name}_table must start with the zero value"
             assert len(set(encoded)) == len(encoded), f"a duplicate in {name}_table"
             self.unused |= {(name, index) for index in range(1, len(table))}
 

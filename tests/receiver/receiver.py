@@ -9,6 +9,12 @@ in turn, and then repeats the last:
     partial         OTLP's partial success, rejecting one profile
     close           no answer; the connection is closed
     hang            no answer at all
+    invalid         Pyroscope's 422 for a profile that fails validation
+    outage          Pyroscope's 422 for a failure of its storage
+    series          Pyroscope's 429 at its limit of series
+    limit:N         200, but 429 at the Nth profile of all; those before it in the request are kept
+
+A request that Pyroscope would refuse gets that refusal instead, and an error in its line.
 """
 
 import argparse
@@ -28,9 +34,16 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import decoders
+import rules
 from opentelemetry.proto.collector.profiles.v1development import profiles_service_pb2
 
 OTLP_PATH = "/v1development/profiles"
+# The status, code and message of some of Pyroscope's failures.
+FAILURES = {
+    "invalid": (422, "invalid_argument", "profile with labels '{}' is outside of ingestion window"),
+    "outage": (422, "unknown", "unavailable: at least 1 live replicas required"),
+    "series": (429, "resource_exhausted", "Maximum active series limit exceeded (5000/5000)"),
+}
 
 
 class Receiver(ThreadingHTTPServer):
@@ -38,12 +51,20 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.answers = answers
         self.requests: Counter[str] = Counter()
+        self.profiles: Counter[str] = Counter()
         self.lock = threading.Lock()
 
     def next_answer(self, path: str) -> str:
         with self.lock:
             self.requests[path] += 1
             return self.answers[min(self.requests[path], len(self.answers)) - 1]
+
+    def ration(self, path: str, count: int, refused: int) -> int:
+        """How many of `count` profiles come before the one that is to be refused."""
+        with self.lock:
+            room = refused - 1 - self.profiles[path]
+            self.profiles[path] += count
+        return room if 0 <= room < count else count
 
     def handle_error(self, request: object, client_address: object) -> None:
         """An agent that exits or refuses the certificate just leaves. Faults go in the record."""
@@ -64,13 +85,21 @@ class Handler(BaseHTTPRequestHandler):
             "query": query,
             "headers": {name.lower(): value for name, value in self.headers.items()},
             "digest": hashlib.sha256(body).hexdigest(),
-            "answer": answer,
         }
+        is_otlp = url.path.endswith(OTLP_PATH)
+        profiles = []
         try:
-            is_otlp = url.path.endswith(OTLP_PATH)
-            record["profiles"] = self.otlp(body) if is_otlp else [pyroscope(query, body)]
+            profiles = self.otlp(body) if is_otlp else [pyroscope(query, body)]
+            for profile in profiles:
+                profile["type_id"] = (rules.otlp if is_otlp else rules.ingest)(profile)
         except Exception:  # noqa: BLE001 - the test reports whatever went wrong
             record["error"] = traceback.format_exc()
+            answer = "400" if is_otlp else "invalid"
+        kept = len(profiles) if answer == "200" else 0
+        if answer.startswith("limit:"):
+            kept = self.server.ration(url.path, len(profiles), int(answer.removeprefix("limit:")))
+            answer = "200" if kept == len(profiles) else "429"
+        record |= {"answer": answer, "profiles": profiles, "kept": kept}
         with self.server.lock:
             print(json.dumps(record), flush=True)
         self.answer(answer, query)
@@ -93,6 +122,9 @@ class Handler(BaseHTTPRequestHandler):
             response.partial_success.rejected_profiles = 1
             response.partial_success.error_message = "over quota"
             status, body = "200", response.SerializeToString()
+        elif answer in FAILURES:
+            number, code, message = FAILURES[answer]
+            status, body = str(number), json.dumps({"code": code, "message": message}).encode()
         elif status != "200":
             secrets = f"{self.headers['Authorization']} {query.get('key', '')}"
             body = f"not \x1b[31mnow,\n{secrets}".encode()

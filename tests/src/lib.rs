@@ -1,6 +1,7 @@
 //! Support for the black-box tests: builds workloads, runs the real binary, reads what it wrote.
 
 mod announced;
+mod certificates;
 mod folded;
 mod live;
 mod privileges;
@@ -10,6 +11,7 @@ mod verifier;
 mod workload;
 
 pub use announced::Announced;
+pub use certificates::make_certificates;
 pub use folded::Folded;
 pub use live::Live;
 pub use privileges::{LEAST_CAPABILITIES, PublicProfiler, as_user, assert_refused};

@@ -19,6 +19,7 @@ pub struct BackEndConfig {
     pub labels: Vec<String>,
     pub service: Option<String>,
     pub host_name: Option<String>,
+    pub labels_threads: bool,
     /// Each header is `NAME: VALUE`.
     pub headers: Vec<String>,
     pub token_file: Option<PathBuf>,

@@ -7,30 +7,39 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::sink::{Contents, Outcome, Payload, Sink};
 use super::{lock, random};
-use crate::output::pprof;
+use crate::output::{check_room, pprof, rescue};
 use crate::profile::{FrameView, Profile};
-use crate::sudo;
+use crate::sudo::give_to_invoker;
 
 const MARKER: &str = ".profiler-agent";
 const ID_LEN: usize = 8;
+/// A folder that was moved rather than removed gets this long to come back.
+const MOVE_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Folder {
     path: PathBuf,
-    id: String,
     keep: Duration,
     max_bytes: u64,
-    inventory: Mutex<Inventory>,
+    claim: Mutex<Claim>,
+}
+
+/// The folder that is at the path now. It can be removed or replaced while the agent runs.
+struct Claim {
+    path: PathBuf,
+    id: String,
+    inventory: Inventory,
     /// The lock on this file keeps a second agent out of the folder.
-    _marker: File,
+    marker: File,
+    missed_since: Option<Instant>,
 }
 
 /// Remembers the agent's files, so that the folder is listed only once.
@@ -51,56 +60,77 @@ impl Inventory {
 impl Folder {
     pub fn open(path: &Path, keep: Duration, max_bytes: u64) -> Result<Self> {
         let open = || -> Result<Self> {
-            create_folder(path)?;
-            let (marker, id) = claim(&path.join(MARKER))?;
-            let (path, inventory) = (path.to_owned(), Mutex::default());
-            let folder = Self { path, id, keep, max_bytes, inventory, _marker: marker };
-            folder.create_draft()?;
-            fs::remove_file(folder.draft_path())?;
-            folder.take_inventory()?;
-            Ok(folder)
+            let mut claim = Claim::new(path, &format!("{:0ID_LEN$x}", random() as u32))?;
+            // The disk may be full of windows that are due to be deleted.
+            if claim.check_room().is_err() {
+                claim.make_room(keep, max_bytes)?;
+                claim.check_room()?;
+            }
+            Ok(Self { path: path.to_owned(), keep, max_bytes, claim: Mutex::new(claim) })
         };
         open().with_context(|| format!("cannot keep profiles in {}", path.display()))
     }
 
-    fn take_inventory(&self) -> io::Result<()> {
-        let mut inventory = lock(&self.inventory);
-        for entry in fs::read_dir(&self.path)? {
+    fn store(&self, Payload { address, body, .. }: &Payload) -> Result<()> {
+        let mut claim = lock(&self.claim);
+        claim.renew().context("cannot write a window")?;
+        claim.make_room(self.keep, self.max_bytes.saturating_sub(body.len() as u64))?;
+        let name = file_name(address, &claim.id);
+        claim.write(&name, body).context("cannot write a window")
+    }
+}
+
+impl Claim {
+    /// A folder with no marker gets `id`.
+    fn new(path: &Path, id: &str) -> Result<Self> {
+        create_folder(path)?;
+        let (marker, id) = lock_marker(&path.join(MARKER), id)?;
+        let mut inventory = Inventory::default();
+        for entry in fs::read_dir(path)? {
             let entry = entry?;
             if let Ok(name) = entry.file_name().into_string()
-                && self.start_of(&name).is_some()
+                && start_of(&name, &id).is_some()
                 && let Ok(metadata) = entry.metadata()
                 && metadata.is_file()
             {
                 inventory.insert(name, metadata.len());
             }
         }
+        Ok(Self { path: path.to_owned(), id, inventory, marker, missed_since: None })
+    }
+
+    /// Makes the folder and its marker again, if the marker is no longer the one that is locked.
+    fn renew(&mut self) -> Result<()> {
+        let identity = |metadata: &fs::Metadata| (metadata.dev(), metadata.ino());
+        let held = self.marker.metadata().ok();
+        let found = fs::symlink_metadata(self.path.join(MARKER)).ok();
+        if found.is_some() && found.as_ref().map(identity) == held.as_ref().map(identity) {
+            self.missed_since = None;
+            return Ok(());
+        }
+        if held.is_some_and(|held| held.nlink() > 0) && !self.path.exists() {
+            let missed_since = self.missed_since.get_or_insert_with(Instant::now);
+            ensure!(missed_since.elapsed() >= MOVE_GRACE, "the folder has been moved");
+        }
+        *self = Self::new(&self.path, &self.id)?;
+        log::warn!("{}: the folder or its marker had gone, and is made again", self.path.display());
         Ok(())
     }
 
-    /// A name such as `2030-01-31T120000.000Z-1a2b3c4d.pb.gz`. scp and tar would misread colons.
-    fn name_of(&self, start: SystemTime) -> String {
-        let time = humantime::format_rfc3339_millis(start).to_string().replace(':', "");
-        format!("{time}-{}.pb.gz", self.id)
+    fn check_room(&self) -> io::Result<()> {
+        let checked = check_room(self.create_draft()?);
+        fs::remove_file(self.draft_path()).and(checked)
     }
 
-    /// The start of the window in a file, or `None` if the agent did not name that file.
-    fn start_of(&self, name: &str) -> Option<SystemTime> {
-        let (to_hour, minute, rest) = (name.get(..13)?, name.get(13..15)?, name.get(15..22)?);
-        let start = humantime::parse_rfc3339(&format!("{to_hour}:{minute}:{rest}")).ok()?;
-        (self.name_of(start) == name).then_some(start)
-    }
-
-    /// Deletes the oldest files until none is too old and `incoming_bytes` fit.
-    fn make_room(&self, incoming_bytes: u64) -> Result<()> {
+    /// Deletes the oldest files until none is older than `keep`, and the rest fit in `most_bytes`.
+    fn make_room(&mut self, keep: Duration, most_bytes: u64) -> Result<()> {
         let is_stale = |name: &str| {
-            let age = self.start_of(name).and_then(|start| start.elapsed().ok());
-            age.is_some_and(|age| age > self.keep)
+            let age = start_of(name, &self.id).and_then(|start| start.elapsed().ok());
+            age.is_some_and(|age| age > keep)
         };
-        let mut inventory = lock(&self.inventory);
-        let Inventory { sizes, total_bytes } = &mut *inventory;
+        let Inventory { sizes, total_bytes } = &mut self.inventory;
         while let Some(oldest) = sizes.first_entry()
-            && (*total_bytes + incoming_bytes > self.max_bytes || is_stale(oldest.key()))
+            && (*total_bytes > most_bytes || is_stale(oldest.key()))
         {
             let (name, bytes) = oldest.remove_entry();
             *total_bytes -= bytes;
@@ -121,15 +151,31 @@ impl Folder {
     }
 
     /// Unlike an output that the user names, this follows no link: the names can be foreseen.
-    fn write(&self, name: &str, body: &[u8]) -> io::Result<()> {
+    fn write(&mut self, name: &str, body: &[u8]) -> io::Result<()> {
         let mut draft = self.create_draft()?;
         // The last windows before a machine goes down are those that will be wanted.
         (draft.write_all(body).and_then(|()| draft.sync_data()))
             .and_then(|()| fs::rename(self.draft_path(), self.path.join(name)))
             .inspect_err(|_| drop(fs::remove_file(self.draft_path())))?;
-        lock(&self.inventory).insert(name.to_owned(), body.len() as u64);
+        self.inventory.insert(name.to_owned(), body.len() as u64);
         Ok(())
     }
+}
+
+/// A time such as `2030-01-31T120000.000Z`. scp and tar would misread colons.
+fn timestamp(start: SystemTime) -> String {
+    humantime::format_rfc3339_millis(start).to_string().replace(':', "")
+}
+
+fn file_name(timestamp: &str, id: &str) -> String {
+    format!("{timestamp}-{id}.pb.gz")
+}
+
+/// The start of the window in a file, or `None` if no agent with this `id` named that file.
+fn start_of(name: &str, id: &str) -> Option<SystemTime> {
+    let (to_hour, minute, rest) = (name.get(..13)?, name.get(13..15)?, name.get(15..22)?);
+    let start = humantime::parse_rfc3339(&format!("{to_hour}:{minute}:{rest}")).ok()?;
+    (file_name(&timestamp(start), id) == name).then_some(start)
 }
 
 impl Display for Folder {
@@ -150,21 +196,24 @@ impl Sink for Folder {
     /// An empty window is written too: it tells an idle target from an agent that was not running.
     fn pack(&self, window: &Profile) -> Vec<Payload> {
         vec![Payload {
-            address: self.name_of(window.meta.start.unwrap_or_else(SystemTime::now)),
+            address: timestamp(window.meta.start.unwrap_or_else(SystemTime::now)),
             body: pprof::encode(window).into(),
             contents: Contents::new(1, &window.samples),
         }]
     }
 
     fn deliver(&self, payload: &Payload) -> Outcome {
-        let written = self.make_room(payload.body.len() as u64).and_then(|()| {
-            self.write(&payload.address, &payload.body).context("cannot write a window")
-        });
-        match written {
+        match self.store(payload) {
             Ok(()) => Outcome::Delivered,
             // A full disk may be cleared in time.
             Err(error) => Outcome::Retry { after: None, why: format!("{error:#}") },
         }
+    }
+
+    fn rescue(&self, undelivered: &[Payload]) {
+        let files = undelivered.iter().map(|it| (format!("{}.pb.gz", it.address), &*it.body));
+        let saved = rescue::folder(&files.collect::<Vec<_>>());
+        log::warn!("{self}: {}", rescue::describe("the waiting windows", saved));
     }
 }
 
@@ -181,8 +230,8 @@ fn create_folder(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Locks the marker, and reads the folder's id from it or gives it one.
-fn claim(path: &Path) -> Result<(File, String)> {
+/// Locks the marker, and reads the folder's id from it or gives it `new_id`.
+fn lock_marker(path: &Path, new_id: &str) -> Result<(File, String)> {
     let mut options = File::options();
     options.read(true).append(true).create(true).custom_flags(libc::O_NOFOLLOW);
     let mut marker = options.open(path).with_context(|| format!("cannot open {MARKER}"))?;
@@ -196,7 +245,7 @@ fn claim(path: &Path) -> Result<(File, String)> {
     (&marker).take(4 * ID_LEN as u64).read_to_end(&mut text)?;
     let mut id = String::from_utf8_lossy(text.trim_ascii()).into_owned();
     if text.is_empty() {
-        id = format!("{:0ID_LEN$x}", random() as u32);
+        id = new_id.to_owned();
         marker.write_all(format!("{id}\n").as_bytes())?;
         marker.sync_data()?;
         give_to_invoker(&marker);
@@ -204,13 +253,6 @@ fn claim(path: &Path) -> Result<(File, String)> {
     let is_id = id.len() == ID_LEN && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     ensure!(is_id, "{MARKER} is damaged; delete it, and the profiles that you no longer want");
     Ok((marker, id))
-}
-
-fn give_to_invoker(file: &File) {
-    if let Some(invoker) = sudo::invoker() {
-        // Some file systems have no owners.
-        let _ = fchown(file, Some(invoker.uid), Some(invoker.gid));
-    }
 }
 
 fn remove_if_present(path: &Path) -> io::Result<()> {
@@ -227,11 +269,11 @@ mod tests {
     const HOUR: Duration = Duration::from_secs(3600);
 
     fn store(folder: &Folder, age: Duration, bytes: usize) -> String {
-        let address = folder.name_of(SystemTime::now() - age);
+        let address = timestamp(SystemTime::now() - age);
         let payload =
             Payload { address, body: vec![0; bytes].into(), contents: Contents::default() };
         assert_eq!(folder.deliver(&payload), Outcome::Delivered);
-        payload.address
+        file_name(&payload.address, &lock(&folder.claim).id)
     }
 
     fn listing(dir: &Path) -> Vec<String> {
@@ -257,7 +299,7 @@ mod tests {
     #[test]
     fn a_link_at_a_foreseen_name_is_not_followed() {
         let (dir, other) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
-        let folder = Folder::open(dir.path(), HOUR, 300).unwrap();
+        let mut folder = Claim::new(dir.path(), "1a2b3c4d").unwrap();
         for link in [folder.draft_path(), dir.path().join("next")] {
             std::os::unix::fs::symlink(other.path(), link).unwrap();
         }

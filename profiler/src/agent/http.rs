@@ -3,20 +3,20 @@
 use std::fmt::Display;
 use std::io::Read;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use ureq::http::header::{AUTHORIZATION, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::tls::TlsConfig;
 use ureq::unversioned::transport::DefaultConnector;
 
 use super::auth::Auth;
 use super::config::BackEndConfig;
 use super::resolver::CachingResolver;
 use super::sink::Outcome;
+use crate::tls::root_certs;
 use crate::usage::UsageError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,11 +25,6 @@ const MAX_ANSWER_BYTES: u64 = 64 << 10;
 const MAX_QUOTED_CHARS: usize = 300;
 /// A shorter value is no secret, and hiding it would garble messages.
 const SHORTEST_SECRET: usize = 8;
-const SYSTEM_CA_FILES: [&str; 3] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-];
 
 /// Posts to one back end, and displays as its URL.
 pub struct Client {
@@ -195,28 +190,6 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), UsageError> {
 /// The credentials in a value such as `Bearer TOKEN`.
 fn last_word(value: &str) -> Option<String> {
     value.split_whitespace().last().map(str::to_owned)
-}
-
-/// Takes the trusted roots from the user's file, else the system's, else those built in.
-fn root_certs(ca_file: Option<&Path>) -> Result<RootCerts> {
-    let variable = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty());
-    let Some(path) = ca_file.map(PathBuf::from).or(variable.map(PathBuf::from)) else {
-        let system = SYSTEM_CA_FILES.iter().find_map(|path| read_certs(Path::new(path)).ok());
-        return Ok(system.unwrap_or(RootCerts::WebPki));
-    };
-    read_certs(&path).with_context(|| format!("cannot read certificates from {}", path.display()))
-}
-
-fn read_certs(path: &Path) -> Result<RootCerts> {
-    let pem = std::fs::read(path)?;
-    let mut certs = Vec::new();
-    for item in ureq::tls::parse_pem(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem)) {
-        if let PemItem::Certificate(cert) = item.ok().context("the PEM text is damaged")? {
-            certs.push(cert);
-        }
-    }
-    ensure!(!certs.is_empty(), "expected PEM text, with -----BEGIN CERTIFICATE-----");
-    Ok(RootCerts::new_with_certs(&certs))
 }
 
 fn unanswered(error: ureq::Error) -> Outcome {

@@ -49,7 +49,11 @@ pub fn open_sinks(
         }
         if let Some(base) = &back_end.otlp {
             let client = client("--otlp", base, otlp::API_PATH)?;
-            sinks.push(Box::new(otlp::Otlp { client, labels }));
+            sinks.push(Box::new(otlp::Otlp {
+                client,
+                labels,
+                labels_threads: back_end.labels_threads,
+            }));
         }
     }
     // The folder is opened last, so that bad usage leaves no new one behind.

@@ -84,7 +84,10 @@ impl Outbox {
 
     /// Drops what still waits, and logs the totals.
     pub fn close(&self) -> DeliveryStats {
-        lock(&self.state).queue.abandon();
+        let undelivered = lock(&self.state).queue.abandon();
+        if !undelivered.is_empty() {
+            self.sink.rescue(&undelivered);
+        }
         let stats = self.stats();
         log::info!("{}: delivered {}", self.sink, stats.delivered);
         for (reason, contents) in &stats.dropped {
@@ -94,8 +97,8 @@ impl Outbox {
     }
 
     fn deliver_all(&self) {
-        while let Some(entry) = self.wait_for_turn() {
-            let outcome = self.sink.deliver(&entry.payload);
+        while let Some(mut entry) = self.wait_for_turn() {
+            let outcome = entry.decide(self.sink.deliver(&entry.payload));
             let mut state = lock(&self.state);
             let State { queue, back_off, warnings, .. } = &mut *state;
             warnings.report(self.sink(), entry.payload.contents, &outcome);
@@ -183,7 +186,9 @@ impl Warnings {
                 ("partial", format!("rejected {rejected} of {contents}: {why}"))
             }
             Outcome::Retry { why, .. } => ("retry", format!("{why}; will retry")),
-            Outcome::Refused(why) => ("refusal", format!("dropped {contents}: {why}")),
+            Outcome::Unclear(why) | Outcome::Refused(why) => {
+                ("refusal", format!("dropped {contents}: {why}"))
+            }
         };
         if self.is_due(topic) {
             self.recovery_is_news |= !matches!(outcome, Outcome::Partial { .. });

@@ -9,14 +9,30 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::header::CONTENT_TYPE;
 
-use super::http::Client;
+use super::http::{Answer, Client};
 use super::labels::{Labels, PYROSCOPE_KEYS, is_syntax};
 use super::origin::Origin;
-use super::sink::{Contents, Outcome, Payload, Sink, pack_within_limits};
+use super::sink::{
+    Contents, Outcome, Payload, Sink, is_series_limit, pack_within_limits, type_name,
+};
 use crate::output::pprof;
-use crate::profile::{Accounting, Copier, Profile, ProfileBuilder, Sample, Slice, Tally, Thread};
+use crate::profile::{
+    Accounting, Copier, Measure, Profile, ProfileBuilder, Sample, Slice, Tally, Thread,
+};
 
 pub const API_PATH: &str = "/ingest";
+/// One of these is in the message of a profile that Pyroscope's validation has refused.
+const VALIDATION_PHRASES: [&str; 9] = [
+    "invalid_argument",
+    "invalid labels",
+    "invalid utf8",
+    "label pair is required",
+    "profile series '",
+    "profile with labels",
+    "sample type contains",
+    " id is 0",
+    "failed to parse",
+];
 
 pub struct Pyroscope {
     pub client: Client,
@@ -57,13 +73,22 @@ impl Sink for Pyroscope {
         let content = [(CONTENT_TYPE, "application/octet-stream")];
         match self.client.post(&payload.address, &content, &payload.body) {
             Ok(answer) if answer.status.is_success() => Outcome::Delivered,
-            Ok(answer) => {
-                // Pyroscope answers 408 to a body that broke off, and 500 when its storage fails.
-                let is_transient = matches!(answer.status.as_u16(), 408 | 429 | 500 | 502..=504);
-                answer.failure(is_transient, &String::from_utf8_lossy(&answer.body))
-            }
+            Ok(answer) => failure(&answer),
             Err(outcome) => outcome,
         }
+    }
+}
+
+fn failure(answer: &Answer) -> Outcome {
+    let (status, message) = (answer.status.as_u16(), String::from_utf8_lossy(&answer.body));
+    let is_final = is_series_limit(&message);
+    let is_invalid = VALIDATION_PHRASES.iter().any(|phrase| message.contains(phrase));
+    // Pyroscope answers 408 to a body that broke off.
+    let is_transient = matches!(status, 408 | 429 | 500 | 502..=504) && !is_final;
+    match answer.failure(is_transient, &message) {
+        // It answers 422 to a bad profile, but also when its storage fails.
+        Outcome::Refused(why) if status == 422 && !is_invalid && !is_final => Outcome::Unclear(why),
+        outcome => outcome,
     }
 }
 
@@ -101,7 +126,11 @@ fn excerpt(window: &Profile, samples: &[Sample]) -> Profile {
         let (stack, tally) = (copier.stack(sample.stack), Tally { longest_ns: 0, ..sample.tally });
         copier.to.add(Sample { stack, thread, slice, tally });
     }
-    builder.finish(window.meta.clone(), Accounting::default())
+    let mut meta = window.meta.clone();
+    if let Measure::Event(name) | Measure::Other { name, .. } = &mut meta.measure {
+        *name = type_name(name);
+    }
+    builder.finish(meta, Accounting::default())
 }
 
 /// The labels that differ within a service. The pprof writer adds the process's name and cgroup.

@@ -7,6 +7,7 @@ use super::sink::{Contents, Outcome, Payload};
 
 /// By default, Pyroscope refuses profiles that are older than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const MOST_UNCLEAR_ANSWERS: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DropReason {
@@ -49,11 +50,24 @@ pub struct DeliveryStats {
 pub struct Entry {
     pub payload: Payload,
     queued_at: Instant,
+    unclear_answers: u32,
+}
+
+impl Entry {
+    /// Turns an unclear outcome into a retry, or into a refusal once there have been enough.
+    pub fn decide(&mut self, outcome: Outcome) -> Outcome {
+        let Outcome::Unclear(why) = outcome else { return outcome };
+        self.unclear_answers += 1;
+        if self.unclear_answers < MOST_UNCLEAR_ANSWERS {
+            Outcome::Retry { after: None, why }
+        } else {
+            Outcome::Refused(why)
+        }
+    }
 }
 
 /// Payloads that failed take turns behind the untried ones. A back end can turn one service away for
-/// good with a status that asks for a retry, as Pyroscope does at its series limit, and that payload
-/// must not hold up the rest.
+/// good with a status that asks for a retry, and that payload must not hold up the rest.
 #[derive(Default)]
 pub struct Queue {
     capacity_bytes: u64,
@@ -81,7 +95,8 @@ impl Queue {
             self.stats.queued_bytes -= oldest.payload.bytes();
             self.count_dropped(DropReason::QueueFull, oldest.payload.contents);
         }
-        self.untried.extend(window.into_iter().map(|payload| Entry { payload, queued_at: now }));
+        let entry = |payload| Entry { payload, queued_at: now, unclear_answers: 0 };
+        self.untried.extend(window.into_iter().map(entry));
     }
 
     /// The next payload to attempt, which is in flight until it is settled.
@@ -112,7 +127,7 @@ impl Queue {
                     Contents { profiles: rejected, samples: 0 },
                 );
             }
-            Outcome::Partial { .. } | Outcome::Refused(_) => {
+            Outcome::Partial { .. } | Outcome::Unclear(_) | Outcome::Refused(_) => {
                 self.count_dropped(DropReason::Refused, contents);
             }
             Outcome::Retry { .. } => {
@@ -123,13 +138,16 @@ impl Queue {
         }
     }
 
-    /// Drops everything, the payload in flight too.
-    pub fn abandon(&mut self) {
+    /// Drops everything, the payload in flight too, and returns the payloads that waited.
+    pub fn abandon(&mut self) -> Vec<Payload> {
         let waiting = self.failed.drain(..).chain(self.untried.drain(..));
-        for contents in waiting.map(|entry| entry.payload.contents).chain(self.in_flight.take()) {
-            *self.stats.dropped.entry(DropReason::Exit).or_default() += contents;
+        let waiting: Vec<_> = waiting.map(|entry| entry.payload).collect();
+        for contents in waiting.iter().map(|payload| payload.contents).chain(self.in_flight.take())
+        {
+            self.count_dropped(DropReason::Exit, contents);
         }
         self.stats.queued_bytes = 0;
+        waiting
     }
 
     fn count_dropped(&mut self, reason: DropReason, contents: Contents) {

@@ -24,11 +24,14 @@ pub trait Sink: Display + Send + Sync {
 
     /// Makes one attempt, and may block.
     fn deliver(&self, payload: &Payload) -> Outcome;
+
+    /// Gets the payloads that still wait at exit, to keep them elsewhere if `report` can read them.
+    fn rescue(&self, _undelivered: &[Payload]) {}
 }
 
 /// One file or request, ready to go.
 pub struct Payload {
-    /// The file's name, or the request's query.
+    /// The start of the file's name, or the request's query.
     pub address: String,
     pub body: Box<[u8]>,
     pub contents: Contents,
@@ -83,7 +86,21 @@ pub enum Outcome {
         after: Option<Duration>,
         why: String,
     },
+    /// The answer does not tell a passing fault from a bad payload, so a few more attempts follow.
+    Unclear(String),
     Refused(String),
+}
+
+/// The name of a sample type, as a back end gets it. Pyroscope makes a metric's name of it, and
+/// refuses one such as `page-faults`.
+pub fn type_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// Whether `message` says that Pyroscope is at its limit of series. It has then kept the samples of
+/// the series that it knew, which a retry would count twice.
+pub fn is_series_limit(message: &str) -> bool {
+    message.contains("active series limit")
 }
 
 /// Packs `samples` into requests that back ends accept, halving until each fits. `pack` also gives

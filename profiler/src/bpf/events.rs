@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result, anyhow};
 use aya::programs::ProgramFd;
 use perf_event_open_sys::bindings as perf;
+use rustix::param::page_size;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::records::{self, Change, Record};
@@ -18,6 +19,7 @@ use crate::clock;
 
 /// A ring with less room than this may have turned a record away.
 const LARGEST_RECORD_BYTES: usize = 4096 + 128;
+const SMALLEST_RING_BYTES: usize = LARGEST_RECORD_BYTES.next_power_of_two();
 const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
 
 pub struct Events {
@@ -40,6 +42,15 @@ struct CpuEvents {
     reporter: OwnedFd,
     ring: PerfRing,
     enabled_ns: u64,
+}
+
+#[derive(Debug)]
+struct RingRefused;
+
+impl std::fmt::Display for RingRefused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot map even the smallest perf ring")
+    }
 }
 
 /// What has happened to processes since the last read.
@@ -67,17 +78,36 @@ impl Events {
         };
         let cpus = read_cpu_list(&events.online_list)?;
         make_room_for(2 * cpus.len() as u64);
-        for cpu in cpus {
-            events.cpus.insert(cpu, events.open_cpu(cpu)?);
-        }
+        events.open_cpus(&cpus)?;
         events.checked_ns = clock::now_ns();
         Ok(events)
     }
 
+    /// All of a user's processes share one allowance of locked memory. If it is short, the rings
+    /// shrink together, so that the first CPUs leave some for the last.
+    fn open_cpus(&mut self, cpus: &[u32]) -> Result<()> {
+        let (wanted, least) = (self.ring_bytes, SMALLEST_RING_BYTES.max(page_size()));
+        self.cpus = loop {
+            match cpus.iter().map(|&cpu| Ok((cpu, self.open_cpu(cpu)?))).collect::<Result<_>>() {
+                Err(error) if error.is::<RingRefused>() && self.ring_bytes > least => {
+                    self.ring_bytes /= 2;
+                }
+                opened => break opened?,
+            }
+        };
+        if self.ring_bytes < wanted {
+            log::warn!(
+                "locked memory is short, so each CPU's perf ring has {} KiB instead of {}; raise `ulimit -l`, or add CAP_IPC_LOCK",
+                self.ring_bytes >> 10,
+                wanted >> 10
+            );
+        }
+        Ok(())
+    }
+
     fn open_cpu(&self, cpu: u32) -> Result<CpuEvents> {
         let reporter = sys::open_event(reporter_attr(), cpu).context("cannot open a perf event")?;
-        let ring = PerfRing::map(&reporter, self.ring_bytes)
-            .context("cannot map a perf ring; lower --buffer-size, or raise `ulimit -l`")?;
+        let ring = PerfRing::map(&reporter, self.ring_bytes).context(RingRefused)?;
         let mut sampler = None;
         if let Some((event, program)) = self.plan.event.as_ref().zip(self.program.as_ref())
             && self.plan.watches_cpu(cpu)

@@ -71,6 +71,9 @@ pub struct BackEndArgs {
     /// The name of this host [default: the kernel's]
     #[arg(long, value_name = "NAME", requires = "back_end", help_heading = BACK_END)]
     pub host_name: Option<String>,
+    /// Leave pids and threads out of OTLP, for a back end that makes a series of each, as Pyroscope does
+    #[arg(long, requires = "otlp", help_heading = BACK_END)]
+    pub no_thread_labels: bool,
     /// Add this header to every request, as in 'X-Scope-OrgID: team'; repeatable
     #[arg(long, value_name = "NAME: VALUE", requires = "back_end", help_heading = BACK_END)]
     pub header: Vec<String>,
@@ -99,6 +102,7 @@ impl BackEndArgs {
             labels: self.label,
             service: self.service,
             host_name: self.host_name,
+            labels_threads: !self.no_thread_labels,
             headers: self.header,
             token_file: self.token_file,
             basic_user: self.basic_user,

@@ -12,6 +12,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep_unti
 use crate::agent::{self, Agent, metrics};
 use crate::cli::agent::AgentArgs;
 use crate::config::Detail;
+use crate::preflight::Severity;
 use crate::session::Session;
 use crate::signals::{STUCK_READING, StopSignals};
 
@@ -35,6 +36,10 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     config.detail = Detail::Cgroups;
     let session = Session::start(config)?;
     let start = Instant::now();
+    let cgroups = super::doctor::cgroup_v2();
+    if cgroups.severity != Severity::Fine {
+        log::warn!("{}", cgroups.text);
+    }
 
     let agent = Arc::new(Agent::start(sinks, args.queue_size, frames)?);
     if let Some(listener) = listener {

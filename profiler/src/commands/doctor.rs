@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::cli::sampling::SamplingArgs;
 use crate::preflight::{self, Finding, Severity};
+use crate::processes::cgroups;
 use crate::session::Session;
 use crate::text::printable;
 
@@ -19,6 +20,7 @@ pub async fn run() -> Result<ExitCode> {
     for (name, check) in preflight::CHECKS {
         report(name, check());
     }
+    report("cgroup v2", cgroup_v2());
 
     let mut trials_can_run = preflight::check().is_ok();
     for mode in ["cpu", "off-cpu", "wall", "lock"] {
@@ -37,6 +39,16 @@ pub async fn run() -> Result<ExitCode> {
         report("hardware counters", hardware_counters());
     }
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn cgroup_v2() -> Finding {
+    match cgroups::mount_point() {
+        Some(path) => Finding::fine(path.display().to_string()),
+        None => Finding::limiting(
+            "no cgroup v2 is mounted, so the agent's samples get no container, pod or unit",
+            "boot with systemd.unified_cgroup_hierarchy=1; in a container, mount the host's /sys/fs/cgroup",
+        ),
+    }
 }
 
 fn hardware_counters() -> Finding {

@@ -38,13 +38,13 @@ pub async fn run(args: TopArgs) -> Result<ExitCode> {
     let saver = Saver::new(args.outputs.into_request(), frames)?;
     let mut stop_signals = StopSignals::new()?;
     let session = Session::start(args.sampling.into_config())?;
-    let feed = Feed::new(
-        &session,
+    let feed = Feed::start(
+        session,
         args.interval,
         intervals as usize,
         args.duration,
         frames.unwrap_or_default(),
-    );
+    )?;
 
     let show = async {
         if !is_interactive {
@@ -63,7 +63,7 @@ pub async fn run(args: TopArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn print_tables(mut feed: Feed<'_>) -> Result<()> {
+async fn print_tables(mut feed: Feed) -> Result<()> {
     while let Some(snapshot) = feed.next().await? {
         if print_table(snapshot).await? == Reader::Gone {
             break;

@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, AtFlags, CWD};
 use tempfile::NamedTempFile;
 
@@ -55,6 +56,15 @@ impl Destination {
 
     pub fn is_file(&self) -> bool {
         matches!(self.target, Target::File(_))
+    }
+
+    /// Whether this is standard output, and its reader has already gone.
+    pub fn is_abandoned(&self) -> bool {
+        let stdout = io::stdout();
+        let mut polled = [PollFd::new(&stdout, PollFlags::empty())];
+        self.is_stdout()
+            && poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
@@ -108,11 +118,31 @@ impl Target {
             }
         }
         let folder = folder_of(&resolved);
-        tempfile::tempfile_in(folder).map_err(|error| error.kind()).or_else(|kind| {
-            bail!("no file can be made in {} ({kind}); choose another folder", folder.display())
-        })?;
+        let probe =
+            tempfile::tempfile_in(folder).map_err(|error| error.kind()).or_else(|kind| {
+                bail!("no file can be made in {} ({kind}); choose another folder", folder.display())
+            })?;
+        // A full disk still takes an empty file.
+        check_room(probe).or_else(|error| bail!("{error}; {}", room_advice(&error)))?;
         Ok(Self::File(resolved))
     }
+}
+
+/// Fails if the empty file `probe` can take no data.
+pub fn check_room(mut probe: File) -> io::Result<()> {
+    probe.write_all(b"\n").and_then(|()| check_written(&probe))
+}
+
+fn room_advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::FileTooLarge => "raise `ulimit -f`",
+        _ => "make room there, or choose another folder",
+    }
+}
+
+/// A network file system reports a full disk or quota only at a close, whose error Rust discards.
+fn check_written(file: &File) -> io::Result<()> {
+    Ok(nix::unistd::close(file.try_clone()?)?)
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -154,6 +184,7 @@ fn replace(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) 
         .permissions(mode.clone().unwrap_or(Permissions::from_mode(0o666)))
         .tempfile_in(folder_of(path))?;
     fill(draft.as_file(), content)?;
+    check_written(draft.as_file())?;
 
     // Some file systems have neither modes nor owners, and the profile matters more.
     if let Some(mode) = mode {
@@ -164,7 +195,7 @@ fn replace(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) 
         let _ = fchown(draft.as_file(), Some(uid), Some(gid));
     }
     if old.is_some() {
-        // A network file system may report a full disk only now.
+        // The old file must not give way to one that is not on the disk yet.
         draft.as_file().sync_data()?;
     }
     match draft.persist(path) {

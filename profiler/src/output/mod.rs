@@ -7,10 +7,11 @@ mod format;
 mod html;
 mod outputs;
 pub mod pprof;
+pub mod rescue;
 mod speedscope;
 pub mod svg;
 pub mod text;
 
-pub use destination::Destination;
+pub use destination::{Destination, check_room};
 pub use format::Format;
 pub use outputs::{OutputRequest, Outputs};

@@ -64,6 +64,17 @@ impl Outputs {
         self.0.iter().any(|(destination, _)| !destination.is_file())
     }
 
+    /// Whether whatever is written now reaches nobody.
+    pub fn are_abandoned(&self) -> bool {
+        self.0.iter().all(|(destination, _)| destination.is_abandoned())
+    }
+
+    /// Separates the regular files from the rest, which can block for ever.
+    pub fn into_files_and_streams(self) -> (Self, Self) {
+        let (files, streams) = self.0.into_iter().partition(|(it, _)| it.is_file());
+        (Self(files), Self(streams))
+    }
+
     pub fn writes_to(&self, other: &Destination) -> bool {
         self.0.iter().any(|(destination, _)| destination.is_same_as(other))
     }

@@ -15,7 +15,7 @@ fn is_cgroup2(path: &Path) -> bool {
     path.is_dir() && rustix::fs::statfs(path).is_ok_and(|found| found.f_type == CGROUP2_MAGIC)
 }
 
-fn mount_point() -> Option<PathBuf> {
+pub fn mount_point() -> Option<PathBuf> {
     USUAL_MOUNTS.into_iter().map(PathBuf::from).find(|path| is_cgroup2(path)).or_else(|| {
         let mounts = std::fs::read_to_string("/proc/self/mounts").ok()?;
         let mount = mounts.lines().find(|line| line.split(' ').nth(2) == Some("cgroup2"))?;

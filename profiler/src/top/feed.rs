@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::{Instant, sleep_until};
 
 use super::Snapshot;
@@ -15,9 +16,53 @@ use crate::signals::in_background;
 /// The first figures come early, whatever the interval.
 const FIRST_CUT: Duration = Duration::from_millis(300);
 
-pub struct Feed<'a> {
-    session: &'a Session,
+/// The cuts are made on a thread of their own. If they waited for a blocked output, the session
+/// would keep all that it records meanwhile.
+pub struct Feed {
     pub interval: Duration,
+    /// Only the newest snapshot waits here.
+    snapshots: broadcast::Receiver<Result<Arc<Snapshot>, Arc<anyhow::Error>>>,
+}
+
+impl Feed {
+    pub fn start(
+        session: Session,
+        interval: Duration,
+        most_cuts: usize,
+        duration: Option<Duration>,
+        view: FrameView,
+    ) -> Result<Self> {
+        let mut cutter = Cutter::new(session, interval, most_cuts, duration, view);
+        let (sender, snapshots) = broadcast::channel(1);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        std::thread::Builder::new().name("feed".into()).spawn(move || {
+            while let Some(next) = runtime.block_on(cutter.next()).transpose()
+                && sender.send(next.map_err(Arc::new)).is_ok()
+            {}
+        })?;
+        Ok(Self { interval, snapshots })
+    }
+
+    /// Waits for the next snapshot. Returns `None` once the duration or the targets end.
+    pub async fn next(&mut self) -> Result<Option<Arc<Snapshot>>> {
+        loop {
+            match self.snapshots.recv().await {
+                Ok(next) => return next.map(Some).map_err(|error| anyhow!("{error:#}")),
+                Err(RecvError::Closed) => return Ok(None),
+                Err(RecvError::Lagged(1)) => {
+                    log::warn!("skipped an update: the output was blocked")
+                }
+                Err(RecvError::Lagged(count)) => {
+                    log::warn!("skipped {count} updates: the output was blocked");
+                }
+            }
+        }
+    }
+}
+
+struct Cutter {
+    session: Session,
+    interval: Duration,
     /// The cuts of the window, oldest first. Nothing older is kept, so memory does not grow with time.
     cuts: VecDeque<Arc<Profile>>,
     most_cuts: usize,
@@ -27,9 +72,9 @@ pub struct Feed<'a> {
     view: FrameView,
 }
 
-impl<'a> Feed<'a> {
-    pub fn new(
-        session: &'a Session,
+impl Cutter {
+    fn new(
+        session: Session,
         interval: Duration,
         most_cuts: usize,
         duration: Option<Duration>,
@@ -43,7 +88,7 @@ impl<'a> Feed<'a> {
     }
 
     /// Waits for the next interval's end. Returns `None` once the duration or the targets end.
-    pub async fn next(&mut self) -> Result<Option<Arc<Snapshot>>> {
+    async fn next(&mut self) -> Result<Option<Arc<Snapshot>>> {
         let Some(due) = self.next_cut.take() else { return Ok(None) };
         let end = self.end.filter(|&end| end <= due);
         let is_last = tokio::select! {

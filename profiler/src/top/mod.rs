@@ -10,7 +10,7 @@ mod save;
 mod screen;
 mod snapshot;
 
-use std::pin::pin;
+use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,24 +32,15 @@ pub use snapshot::Snapshot;
 const LATE_AFTER: Duration = Duration::from_millis(500);
 
 /// Shows the feed until the user quits, or until it ends: then its last snapshot is returned.
-pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Snapshot>>> {
-    // Unhandled, these signals would end or stop the process with the terminal still raw.
-    let (mut hung_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+pub async fn interact(mut feed: Feed, saver: Saver) -> Result<Option<Arc<Snapshot>>> {
+    // Unhandled, this signal would stop the process with the terminal still raw.
     let mut suspended = signal(SignalKind::from_raw(libc::SIGTSTP))?;
     let mut screen = Screen::enter().context("cannot set the terminal up")?;
     let mut events = screen::events()?;
     let (saved_sender, mut saved) = mpsc::unbounded_channel();
-    let (snapshot_sender, mut snapshots) = mpsc::channel(1);
     let patience = feed.interval + LATE_AFTER;
     let mut late_at = Instant::now() + patience;
-    let mut feeding = pin!(async {
-        let mut last = None;
-        while let Some(snapshot) = feed.next().await? {
-            last = Some(Arc::clone(&snapshot));
-            snapshot_sender.send(snapshot).await.ok().context("the screen has closed")?;
-        }
-        Ok(last)
-    });
+    let mut last = None;
     let mut app = App::default();
     let mut saves = tokio::task::JoinSet::new();
     let ending = loop {
@@ -58,11 +49,19 @@ pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Sna
         }
         // A key that is held down must not queue a drawing for each repeat.
         if events.is_empty() {
-            screen.draw(|frame| draw::draw(frame, &mut app)).context("cannot draw")?;
+            match screen.draw(|frame| draw::draw(frame, &mut app)) {
+                // The terminal has hung up, and the signal that says so may come later or never.
+                Err(_) if !std::io::stdout().is_terminal() => break Ok(None),
+                drawn => drawn.context("cannot draw")?,
+            }
         }
         let request = tokio::select! {
-            ending = &mut feeding => break ending,
-            Some(snapshot) = snapshots.recv() => {
+            next = feed.next() => {
+                let snapshot = match next {
+                    Ok(Some(snapshot)) => snapshot,
+                    ending => break ending.map(|_| last),
+                };
+                last = Some(Arc::clone(&snapshot));
                 app.receive(snapshot);
                 late_at = Instant::now() + patience;
                 None
@@ -75,8 +74,6 @@ pub async fn interact(mut feed: Feed<'_>, saver: Saver) -> Result<Option<Arc<Sna
                 app.message = Some(message);
                 None
             }
-            _ = hung_up.recv() => Some(Request::Quit),
-            _ = quit.recv() => Some(Request::Quit),
             _ = suspended.recv() => Some(Request::Suspend),
             event = events.recv() => match event {
                 Some(Event::Key(key)) if key.kind != KeyEventKind::Release => app.press(key),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
-use crate::output::{Format, OutputRequest, Outputs};
+use crate::output::{Format, OutputRequest, Outputs, rescue};
 use crate::profile::{FrameView, Profile};
 use crate::usage::UsageError;
 
@@ -35,7 +35,7 @@ impl Saver {
                 let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
                 format!("Saved {}", names.join(" and "))
             }
-            Err(error) => format!("Not saved: {error:#}"),
+            Err(error) => format!("Not saved: {error:#}; {}", rescue::profile(profile)),
         };
         log::info!("{message}");
         message

@@ -23,6 +23,9 @@ pub struct Profile {
     pub types: Vec<String>,
     pub period_type: String,
     pub period: u64,
+    /// The name under which Pyroscope would store it. A file has none.
+    #[serde(default)]
+    pub type_id: String,
     #[serde(default)]
     pub labels: Labels,
     pub samples: Vec<Sample>,

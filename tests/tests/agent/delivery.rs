@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 
-use profiler_tests::{Workload, assert_near};
+use profiler_tests::{Running, Workload, assert_near};
 use rustix::process::Signal;
 
 use crate::agent::{self, Agent, ENDLESS, busy_process, recorded, recording};
@@ -86,18 +87,55 @@ fn refusals_are_counted_and_not_retried() {
     }
 }
 
-#[test]
-fn pyroscope_is_retried_after_a_500_but_not_a_422() {
+/// The attempts at a window that is the agent's only one, and which gets `answers`.
+#[track_caller]
+fn attempts(flag: &str, answers: &[&str], exit_code: i32) -> usize {
     let (_known, target) = busy_process();
-    let mut receiver = Receiver::start(&["422", "500", "200"]);
-    let agent = Agent::start(recording(&target).args(["--pyroscope", &receiver.url]));
-    receiver.wait_for(3, PYROSCOPE);
-    agent.stop(0);
+    let receiver = Receiver::start(answers);
+    let mut command = agent::command();
+    command.args(["--pid", &target.pid(), "-F", "499", "-d", "0.2", "--flush-timeout", "60"]);
+    let log = Agent::start(command.args([flag, &receiver.url])).exits_with(exit_code);
+    assert_eq!(log.contains("in all: refused"), exit_code != 0, "{log}");
+    receiver.finish().0.len()
+}
 
-    let requests = receiver.finish().0;
-    let attempts =
-        |first: usize| requests.iter().filter(|it| it.digest == requests[first].digest).count();
-    assert_eq!([attempts(0), attempts(1)], [1, 2]);
+#[test]
+fn pyroscope_is_retried_a_few_times_unless_it_calls_the_profile_invalid() {
+    assert_eq!(attempts("--pyroscope", &["outage", "500", "200"], 0), 3);
+    assert_eq!(attempts("--pyroscope", &["invalid", "200"], 1), 1);
+    assert_eq!(attempts("--pyroscope", &["outage"], 1), 5);
+}
+
+#[test]
+fn a_request_that_met_the_limit_of_series_is_not_sent_twice() {
+    for flag in ["--pyroscope", "--otlp"] {
+        assert_eq!(attempts(flag, &["series", "200"], 1), 1);
+    }
+}
+
+#[test]
+fn a_429_between_two_services_counts_neither_twice() {
+    let (known, first) = busy_process();
+    let second = Running::start(Command::new(known.copy_as("second")).args(["split", ENDLESS]));
+    let receiver = Receiver::start(&["limit:2"]);
+    let mut command = recording(&first);
+    command.args(["--pid", &second.pid(), "-d", "1", "--otlp", &receiver.url]);
+    let log = Agent::start(&mut command).exits_with(0);
+    assert!(log.contains("HTTP 429"), "{log}");
+    assert_eq!(folded(&receiver.finish().accepted(OTLP)).total(), recorded(&log).1, "{log}");
+}
+
+#[test]
+fn repeated_hang_ups_do_not_cut_the_flush_short() {
+    let (_known, target) = busy_process();
+    let mut receiver = Receiver::start(&["429+1", "429+1", "200"]);
+    let agent = Agent::start(recording(&target).args(["--otlp", &receiver.url]));
+    for requests in [1, 2] {
+        receiver.wait_for(requests, OTLP);
+        agent.signal(Signal::HUP);
+    }
+    let log = agent.exits_with(0);
+    assert_eq!(folded(&receiver.finish().accepted(OTLP)).total(), recorded(&log).1, "{log}");
 }
 
 #[test]

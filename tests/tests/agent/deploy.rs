@@ -4,7 +4,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use profiler_tests::{Running, Workload, profiler_path, stderr, succeed};
+use profiler_tests::{
+    LEAST_CAPABILITIES, Live, Running, Workload, as_user, profiler_path, record_with, stderr,
+    succeed,
+};
 
 use crate::agent::{Agent, ENDLESS};
 use crate::decoded::{self, folded};
@@ -52,4 +55,37 @@ fn the_units_capabilities_name_another_users_deleted_program() {
     let log = Agent::start(command.arg("--dir").arg(dir.path())).exits_with(0);
     assert!(!log.contains("warning"), "{log}");
     folded(&decoded::folder(dir.path())).assert_at_least(90.0, "main;*;burn");
+}
+
+#[test]
+fn the_manifests_allow_for_cri_o_ubuntu_and_other_users_of_perf() {
+    let granted = capabilities("AmbientCapabilities=");
+    assert!(granted.contains(&"IPC_LOCK"));
+    // CRI-O's default profile allows perf_event_open only with SYS_ADMIN.
+    let seccomp = DAEMON_SET.split_once("seccompProfile:").unwrap().1.lines().nth(1).unwrap();
+    assert!(seccomp.trim() == "type: Unconfined" || granted.contains(&"SYS_ADMIN"), "{seccomp}");
+    assert!(UNIT.contains("Ubuntu (4)") && DAEMON_SET.contains("Ubuntu (4)"));
+}
+
+#[test]
+fn rings_shrink_beside_another_user_of_perf() {
+    // The allowance is per user, so a uid of this test's own leaves all others alone.
+    let limited = |bytes: u64| {
+        let mut command = as_user(61235, &LEAST_CAPABILITIES);
+        command.args(["prlimit", &format!("--memlock={bytes}")]).arg(profiler_path());
+        command
+    };
+    let cpus = succeed(Command::new("getconf").arg("_NPROCESSORS_ONLN")).stdout;
+    let cpus: u64 = String::from_utf8(cpus).unwrap().trim().parse().unwrap();
+    let first = Live::start_with(limited(0), &[]);
+
+    let target = Workload::known();
+    let running = target.start(&["split", ENDLESS]);
+    let second = Live::start_with(limited(cpus * (40 << 10)), &["--pid", &running.pid()]);
+    // A third recording lets time pass in which the target surely ran.
+    record_with(profiler_tests::profiler(), &["--", target.path(), "split", "300"]);
+    let recording = second.finish();
+    assert!(recording.stderr.contains("ring has 32 KiB"), "{}", recording.stderr);
+    recording.folded.with("burn").assert_at_least(99.0, "_start;*;main;*;burn");
+    first.finish();
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use profiler_tests::{Folded, Running, Workload, profiler, stderr, succeed};
+use profiler_tests::{Folded, Running, Workload, profiler, profiler_path, stderr, succeed};
 use rustix::process::Signal;
 
 use crate::agent::{self, Agent, ENDLESS, busy_process, recorded, recording};
@@ -107,6 +107,53 @@ fn windows_wait_while_the_folder_cannot_be_written() {
     let log = agent.stop(0);
     let files = decoded::folder(&dir);
     assert_eq!(recorded(&log), (files.len(), folded(&files).total()), "{log}");
+}
+
+#[test]
+fn a_removed_folder_is_made_again_and_its_files_still_expire() {
+    let (_known, target) = busy_process();
+    let parent = tempfile::tempdir().unwrap();
+    let dir = parent.path().join("new/profiles");
+    let mut agent = Agent::start(&mut to_folder(&target, &dir));
+    // The agent may add a file while the folder is being emptied.
+    while fs::remove_dir_all(parent.path().join("new")).is_err() {}
+    agent.wait_for_window(5);
+    assert!(!visible_files(&dir).is_empty());
+    fs::rename(&dir, parent.path().join("moved")).unwrap();
+    fs::create_dir(&dir).unwrap();
+    agent.log.wait_for_many(2, "is made again");
+    let second = to_folder(&target, &dir).args(["-d", "0.1"]).output().unwrap();
+    assert!(stderr(&second).contains("another agent is writing there"), "{}", stderr(&second));
+    let log = agent.stop(0);
+    assert!(!log.contains("dropped"), "{log}");
+
+    let earlier = visible_files(&dir);
+    assert!(!earlier.is_empty());
+    Agent::start(to_folder(&target, &dir).args(["--keep", "1ms"])).stop(0);
+    assert!(earlier.iter().all(|path| !path.exists()), "{earlier:?}");
+}
+
+#[test]
+fn a_full_disk_is_refused_at_the_start_and_its_windows_are_rescued_at_the_end() {
+    let (_known, target) = busy_process();
+    let (disk, spare) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    // The marker takes one page, and the first window the other.
+    let script =
+        r#"mount -t tmpfs -o size=8k none "$0"; "$@"; echo "exit $?"; "$@"; echo "exit $?""#;
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--mount", "sh", "-c", script]).arg(disk.path()).arg(profiler_path());
+    unshare.args(to_folder(&target, disk.path()).get_args()).env("TMPDIR", spare.path());
+    let output = succeed(unshare.args(["-d", "0.5", "--flush-timeout", "0.1"]));
+    let log = stderr(&output);
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "exit 0\nexit 1\n", "{log}");
+    assert_eq!(log.matches("recording a window").count(), 1, "{log}");
+
+    let rescued = &visible_files(spare.path())[0];
+    assert!(log.contains(&format!("instead in {}\n", rescued.display())), "{log}");
+    assert_eq!(rescued.metadata().unwrap().mode() & 0o777, 0o700);
+    let windows = decoded::folder(rescued);
+    assert_eq!(windows.len(), recorded(&log).0 - 1, "{log}");
+    folded(&windows).assert_at_least(90.0, "main;*;burn");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use profiler_tests::{Running, Workload, succeed};
+use profiler_tests::{Running, Workload, profiler_path, stderr, succeed};
 
 use crate::agent::{self, Agent, ENDLESS, busy_process, recording};
 use crate::decoded::{Labels, Profile};
@@ -128,4 +128,64 @@ fn the_service_and_the_host_can_be_named() {
     assert_eq!(requests.to(PYROSCOPE)[0].query["name"], "shop{service_name=shop,host=node-1}");
     let expected = [("service.name", "shop"), ("host.name", "node-1")];
     assert_labels(&requests.accepted(OTLP), ("process.executable.name", "known"), &expected);
+}
+
+#[test]
+fn the_executable_is_the_file_and_threads_can_be_left_out() {
+    const FILE: &str = "a-name-of-more-than-15-bytes";
+    let known = Workload::known();
+    for link in ["lasting", "brief"] {
+        std::os::unix::fs::symlink(FILE, known.dir().join(link)).unwrap();
+    }
+    known.copy_as(FILE);
+    let lasting = Running::start(Command::new(known.dir().join("lasting")).args(["wall", ENDLESS]));
+    let script =
+        format!("read -r line; {}/brief split 200; echo; read -r line", known.dir().display());
+    let mut shell = Running::start(Command::new("sh").args(["-c", &script]));
+    let mut record = |flags: &[&str]| {
+        let receiver = Receiver::start(&["200"]);
+        let mut command = agent::command();
+        command.args(["--pid", &format!("{},{}", lasting.pid(), shell.pid()), "--children"]);
+        let agent = Agent::start(command.args(["--otlp", &receiver.url]).args(flags));
+        if flags.contains(&"499") {
+            shell.release();
+            shell.read_line();
+        }
+        agent.stop(0);
+        receiver.finish().accepted(OTLP)
+    };
+
+    // The brief process has gone by the time that its window is cut.
+    let profiles = record(&["-F", "499"]);
+    for name in ["lasting", "brief"] {
+        let expected = [("process.executable.name", FILE), ("process.title", name)];
+        assert_labels(&profiles, ("service.name", name), &expected);
+    }
+    // No user stack tells the file here.
+    let profiles = record(&["--mode", "wall", "--stacks", "kernel", "--no-thread-labels"]);
+    let expected = [
+        ("process.executable.name", FILE),
+        ("process.pid", ""),
+        ("thread.id", ""),
+        ("thread.name", ""),
+    ];
+    assert_labels(&profiles, ("service.name", "lasting"), &expected);
+}
+
+#[test]
+fn a_host_with_only_cgroup_v1_is_told_what_it_lacks() {
+    let (_known, target) = busy_process();
+    let dir = tempfile::tempdir().unwrap();
+    let without_v2 = || {
+        let script = r#"findmnt -nlt cgroup2 -o TARGET | xargs umount -l; exec "$@""#;
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--mount", "--propagation=private", "sh", "-ec", script, "sh"]);
+        unshare.arg(profiler_path());
+        unshare
+    };
+    let flags = ["agent", "--pid", &target.pid(), "-d", "0.1", "--dir"];
+    let log = stderr(&succeed(without_v2().args(flags).arg(dir.path())));
+    assert!(log.contains("warning: no cgroup v2 is mounted"), "{log}");
+    let report = String::from_utf8(succeed(without_v2().arg("doctor")).stdout).unwrap();
+    assert!(report.contains("note  cgroup v2"), "{report}");
 }

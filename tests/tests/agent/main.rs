@@ -9,4 +9,5 @@ mod labels;
 mod lines;
 mod receiver;
 mod security;
+mod types;
 mod usage;

@@ -25,7 +25,8 @@ pub struct Request {
     pub headers: Labels,
     /// Of the body.
     pub digest: String,
-    pub answer: String,
+    /// How many of the profiles the server kept, from the first on.
+    kept: usize,
     #[serde(default)]
     pub profiles: Vec<Profile>,
     error: Option<String>,
@@ -81,8 +82,8 @@ impl Requests {
 
     /// The profiles that `path` took, oldest first.
     pub fn accepted(&self, path: &str) -> Vec<Profile> {
-        let taken = self.to(path).into_iter().filter(|request| request.answer == "200");
-        let mut profiles: Vec<_> = taken.flat_map(|request| request.profiles.clone()).collect();
+        let taken = self.to(path).into_iter().flat_map(|request| &request.profiles[..request.kept]);
+        let mut profiles: Vec<_> = taken.cloned().collect();
         profiles.sort_by_key(|profile| profile.start_ns);
         profiles
     }

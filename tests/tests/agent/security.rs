@@ -1,26 +1,11 @@
 //! TLS and the token.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
-use profiler_tests::succeed;
+use profiler_tests::make_certificates;
 
 use crate::agent::{Agent, busy_process, recording};
 use crate::receiver::{OTLP, PYROSCOPE, Receiver};
-
-/// Makes `ca.pem`, and `server.pem` for 127.0.0.1, signed by it.
-fn make_certificates(dir: &Path) {
-    let server = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 \
-                  -addext basicConstraints=CA:FALSE";
-    for (name, more) in [("ca", ""), ("server", server)] {
-        let args = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 -subj /CN={name} \
-             -keyout {name}.key -out {name}.pem {more}"
-        );
-        succeed(Command::new("openssl").args(args.split_whitespace()).current_dir(dir));
-    }
-}
 
 #[test]
 fn tls_trusts_a_private_authority_only_when_told_to() {

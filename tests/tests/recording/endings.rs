@@ -1,17 +1,29 @@
 //! However a recording ends, the result is a whole profile or a clear error.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use profiler_tests::{
-    Announced, Folded, Workload, profiler, profiler_path, record, stderr, succeed,
+    Announced, Folded, Recording, Workload, profiler, profiler_path, record, record_with, stderr,
+    succeed,
 };
 use rustix::process::Signal;
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 
 #[test]
 fn a_signal_writes_what_was_collected() {
     let relay = Workload::c("relay.c", &[]);
-    for signals in [&[Signal::INT][..], &[Signal::INT, Signal::INT], &[Signal::TERM]] {
+    for signals in [
+        &[Signal::INT][..],
+        &[Signal::INT, Signal::INT],
+        &[Signal::TERM],
+        &[Signal::HUP, Signal::HUP],
+        &[Signal::QUIT],
+        &[Signal::USR1],
+        &[Signal::USR2, Signal::ALARM, Signal::XCPU, Signal::PIPE, Signal::XFSZ, Signal::POWER],
+    ] {
         let mut target = relay.start(&["wait", "200", "wait"]);
         target.read_line();
         let recording = Announced::start(&["--pid", &target.pid(), "-d", "600"]);
@@ -24,18 +36,53 @@ fn a_signal_writes_what_was_collected() {
 }
 
 #[test]
+fn an_ignored_hang_up_stays_ignored_for_the_command_too() {
+    let known = Workload::known();
+    let script = r#"kill -HUP $PPID $$; exec "$0" split 300"#;
+    let mut nohup = Command::new("nohup");
+    nohup.arg(profiler_path());
+    let folded = record_with(nohup, &["--", "sh", "-c", script, known.path()]).folded;
+    assert!(folded.with("burn").total() > 200, "{folded}");
+}
+
+#[test]
+fn a_terminal_that_hangs_up_costs_no_file() {
+    let (known, dir) = (Workload::known(), tempfile::tempdir().unwrap());
+    let target = known.start(&["split", "600000"]);
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    unlockpt(&master).unwrap();
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let terminal = || ioctl_tiocgptpeer(&master, flags).unwrap();
+    let mut setsid = Command::new("setsid");
+    setsid.arg("--ctty").arg(profiler_path()).args(Recording::output_args(dir.path()));
+    setsid.args(["-v", "--pid", &target.pid(), "-d", "60"]).env("TERM", "xterm");
+    let mut child = setsid.stdin(terminal()).stdout(terminal()).stderr(terminal()).spawn().unwrap();
+    // Each drawing of the progress bar starts with a carriage return.
+    let has_samples = |bar: &[u8]| {
+        let bar = String::from_utf8_lossy(bar);
+        bar.contains(" samples") && !bar.contains(" 0 samples")
+    };
+    let mut screen = BufReader::new(File::from(master)).split(b'\r').map_while(Result::ok);
+    assert!(screen.any(|bar| has_samples(&bar)));
+    drop(screen);
+
+    let status = child.wait().unwrap();
+    assert_eq!(status.code(), Some(0), "{status}");
+    let output = Output { status, stdout: Vec::new(), stderr: Vec::new() };
+    Recording::read(dir.path(), &output).folded.assert_at_least(90.0, "main;*;burn");
+}
+
+#[test]
 fn a_signal_reaches_the_command_too() {
     let known = Workload::known();
-    let mut recording = Announced::start(&[
-        "--",
-        "sh",
-        "-c",
-        r#""$0" split 200; echo; exec sleep 600"#,
-        known.path(),
-    ]);
-    recording.read_line();
-    recording.signal(Signal::TERM);
-    assert!(recording.finish(128 + 15).folded.with("burn").total() > 120);
+    let script = r#""$0" split 200; echo; exec sleep 600"#;
+    // A signal that means nothing to the command is passed on as SIGTERM.
+    for (signal, passed_on) in [(Signal::TERM, 15), (Signal::HUP, 1), (Signal::USR1, 15)] {
+        let mut recording = Announced::start(&["--", "sh", "-c", script, known.path()]);
+        recording.read_line();
+        recording.signal(signal);
+        assert!(recording.finish(128 + passed_on).folded.with("burn").total() > 120);
+    }
 }
 
 #[test]
@@ -92,33 +139,6 @@ fn a_closed_pipe_is_a_quiet_success() {
     let output = child.wait_with_output().unwrap();
     assert!(head.stdout.starts_with(b"known;"));
     assert_eq!((output.status.code(), stderr(&output).as_str()), (Some(0), ""));
-}
-
-#[test]
-fn a_signal_gives_up_on_a_pipe_that_nothing_reads() {
-    let (known, dir) = (Workload::known(), tempfile::tempdir().unwrap());
-    let pipe = dir.path().join("pipe.folded");
-    succeed(Command::new("mkfifo").arg(&pipe));
-    let (target, file) = (known.start(&["split", "600000"]), dir.path().join("file.folded"));
-    let [pipe, path] = [&pipe, &file].map(|path| path.to_str().unwrap());
-    let mut recording = Announced::start(&["-p", &target.pid(), "-d0.3", "-o", pipe, "-o", path]);
-    recording.wait_for("% whole");
-    recording.signal(Signal::TERM);
-    recording.wait_for("a pipe that nothing reads");
-    assert_eq!(recording.child.wait().unwrap().code(), Some(1));
-    Folded::parse(&std::fs::read_to_string(file).unwrap()).assert_at_least(90.0, "main;*;burn");
-}
-
-#[test]
-fn a_full_disk_leaves_the_old_file() {
-    let (known, dir) = (Workload::known(), tempfile::tempdir().unwrap());
-    let script = r#"mount -t tmpfs -o size=8k none "$0" && cd "$0" && echo old >out.svg
-        "$@"; echo "exit $?"; ls -A; cat out.svg"#;
-    let mut unshare = Command::new("unshare");
-    unshare.args(["--mount", "sh", "-c", script]).arg(dir.path()).arg(profiler_path());
-    let output = succeed(unshare.args(["-o", "out.svg", "--", known.path(), "split", "100"]));
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "exit 125\nout.svg\nold\n");
-    assert!(stderr(&output).contains("cannot write out.svg: No space left"), "{}", stderr(&output));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod endings;
 mod events;
 mod processes;
 mod refusals;
+mod rescue;
 mod structure;
 mod targets;
 

@@ -3,10 +3,15 @@
 mod terminal;
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use profiler_tests::{Folded, Running, Workload, assert_near, profiler, stderr, succeed};
-use rustix::process::Signal;
+use profiler_tests::{
+    Folded, Running, Workload, assert_near, profiler, profiler_path, stderr, succeed,
+};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::termios::{Action, tcflow};
 use terminal::{Terminal, eventually};
 
 const SPLIT: &[&str] = &["split", "600000"];
@@ -108,6 +113,10 @@ fn old_samples_leave_the_window_and_a_failed_save_is_survived() {
     drop(folder);
     top.press(&["s"]);
     top.wait_for("Not saved: cannot write");
+    let paths = fs::read_dir(top.dir()).unwrap().map(|entry| entry.unwrap().path());
+    let rescued = paths.filter(|path| path.extension().is_some_and(|it| it == "gz"));
+    let report = succeed(profiler().arg("report").args(rescued)).stdout;
+    assert!(String::from_utf8(report).unwrap().contains("burn"));
     succeed(Command::new("sh").args(["-c", "kill -STOP $0", &split.pid()]));
     top.wait_for("No samples in this window");
     top.press(&["2", "Down", "Enter", "3", "Down", "Right", "Enter", "1", "Left", "Enter", "q"]);
@@ -144,7 +153,7 @@ fn every_way_out_restores_the_terminal() {
         assert!(!top.is_restored());
         top
     };
-    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT] {
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1] {
         let top = start();
         top.signal(signal);
         top.finish(0);
@@ -191,6 +200,73 @@ fn a_pipe_gets_a_table_at_each_interval() {
     let text = String::from_utf8(succeed(top.args(["-d", "1.5"])).stdout).unwrap();
     assert!((1..=3).contains(&text.matches("# CPU time").count()), "{text}");
     assert!(shares(&text, "self", "burn")[0] > 80.0 && !text.contains('\x1b'), "{text}");
+}
+
+#[test]
+fn a_hang_up_ends_a_piped_top_unless_it_is_ignored() {
+    let known = Workload::known();
+    let naps = known.start(NAPS);
+    for (wrapper, last) in [("env", Signal::HUP), ("nohup", Signal::TERM)] {
+        let mut command = Command::new(wrapper);
+        command.arg(profiler_path()).args(["top", "-p", &naps.pid(), "--interval", "0.1"]);
+        let mut top = Running::start(&mut command);
+        top.read_line();
+        let pid = Pid::from_child(&top.child);
+        if last != Signal::HUP {
+            kill_process(pid, Signal::HUP).unwrap();
+            (0..4).for_each(|_| while !top.read_line().starts_with("# CPU time") {});
+        }
+        kill_process(pid, last).unwrap();
+        assert_eq!(top.child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
+fn nothing_piles_up_behind_a_blocked_pipe() {
+    let known = Workload::known();
+    let mut target = Running::start(Command::new("sh").args([
+        "-c",
+        r#"read -r _; exec "$0" split 3000"#,
+        known.path(),
+    ]));
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let mut command = profiler();
+    command.args(["top", "-p", &target.pid(), "--interval", "0.1"]).stderr(Stdio::piped());
+    let top = command.stdout(writer.try_clone().unwrap()).spawn().unwrap();
+    let mut reader = BufReader::new(reader);
+    reader.read_line(&mut String::new()).unwrap();
+    // This is more than a pipe holds, so it blocks too.
+    let filler = std::thread::spawn(move || writer.write_all(&vec![b'\n'; 1 << 20]));
+    target.release();
+    target.child.wait().unwrap();
+    drop(command);
+
+    let text = std::io::read_to_string(reader).unwrap().replace("\n\n", "");
+    filler.join().unwrap().unwrap();
+    let messages = stderr(&top.wait_with_output().unwrap());
+    // A table that held all that came meanwhile would have 3,000 samples.
+    let counts = text
+        .split(" samples at")
+        .filter_map(|it| it.rsplit(' ').next()?.replace(',', "").parse().ok());
+    assert!(counts.max().is_none_or(|most: u64| most < 1500), "{text}");
+    assert!(messages.contains("updates: the output was blocked"), "{messages}");
+}
+
+#[test]
+fn nothing_piles_up_behind_a_stalled_terminal() {
+    let known = Workload::known();
+    let split = known.start(SPLIT);
+    let top = Terminal::top(&["-p", &split.pid(), "--interval", "0.1"]);
+    top.wait_for("burn");
+    let path = top.ask(&["display", "-p", "#{pane_tty}"]);
+    let tty =
+        rustix::fs::open(path.trim(), OFlags::WRONLY | OFlags::NOCTTY, Mode::empty()).unwrap();
+    tcflow(&tty, Action::OOff).unwrap();
+    succeed(Command::new(known.path()).args(["split", "1500"]));
+    tcflow(&tty, Action::OOn).unwrap();
+    top.wait_for("updates: the output was blocked");
+    top.press(&["q"]);
+    top.finish(0);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 /// Outlives the profiler, so that the state it left the terminal in can be seen.
 const SCRIPT: &str = r#"
 unset SUDO_UID SUDO_GID SUDO_USER DEBUGINFOD_URLS
+export TMPDIR="$PWD"
 echo "was here before"
 stty -g > modes
 sh -c 'echo $$ > pid; exec "$@"' sh "$@"

@@ -52,13 +52,17 @@ impl Dictionary {
         self.stacks.index(stack)
     }
 
+    /// An empty name is left out.
+    pub fn process_attributes(&mut self, thread: &Thread, executable: &str) -> Vec<i32> {
+        let names = [("process.executable.name", executable), ("process.title", &thread.comm)];
+        let known = names.into_iter().filter(|(_, name)| !name.is_empty());
+        known.map(|(key, name)| self.attribute(key, name)).collect()
+    }
+
     pub fn thread_attributes(&mut self, thread: &Thread) -> Vec<i32> {
-        let names = [("process.executable.name", &*thread.comm), ("thread.name", &*thread.name)];
+        let name = Some(&*thread.name).filter(|name| !name.is_empty());
+        let mut indices = Vec::from_iter(name.map(|name| self.attribute("thread.name", name)));
         let ids = [("process.pid", thread.pid), ("thread.id", thread.tid)];
-        let mut indices = Vec::new();
-        for (key, name) in names.into_iter().filter(|(_, name)| !name.is_empty()) {
-            indices.push(self.attribute(key, name));
-        }
         for (key, id) in ids.into_iter().filter(|&(_, id)| id != 0) {
             indices.push(self.attribute(key, id));
         }
@@ -70,7 +74,8 @@ impl Dictionary {
             mapping_table: self.mappings.into_vec(),
             location_table: self.locations.into_vec(),
             function_table: self.functions.into_vec(),
-            link_table: vec![schema::Link {}],
+            // Some decoders take only ids of full length, so the schema advises these over empty ones.
+            link_table: vec![schema::Link { trace_id: vec![0; 16], span_id: vec![0; 8] }],
             string_table: self.strings.into_vec(),
             attribute_table: self.attributes.into_vec(),
             stack_table: self.stacks.into_vec(),

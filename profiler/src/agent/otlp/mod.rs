@@ -1,6 +1,10 @@
-//! Sends windows as OTLP/HTTP profiles: one request per window, with one resource per origin.
+//! Sends windows as OTLP/HTTP profiles: one request per window and origin.
+//!
+//! A request holds one profile. Pyroscope stores a request's profiles one by one, stops at the first
+//! that it refuses, and ignores their ids, so a retry would count the earlier ones twice.
 
 mod dictionary;
+mod executables;
 mod schema;
 
 use std::collections::BTreeMap;
@@ -17,16 +21,21 @@ use super::http::Client;
 use super::labels::{Labels, OTLP_KEYS};
 use super::origin::Origin;
 use super::random;
-use super::sink::{Contents, Outcome, Payload, Sink, pack_within_limits};
+use super::sink::{
+    Contents, Outcome, Payload, Sink, is_series_limit, pack_within_limits, type_name,
+};
 use crate::pprof;
-use crate::profile::{Measure, Profile, Sample, Tally};
+use crate::profile::{Measure, Profile, Sample, Tally, Thread};
 use dictionary::Dictionary;
+use executables::Executables;
 
 pub const API_PATH: &str = "/v1development/profiles";
 
 pub struct Otlp {
     pub client: Client,
     pub labels: Labels,
+    /// Whether samples carry their pid, and their thread's id and name.
+    pub labels_threads: bool,
 }
 
 impl Display for Otlp {
@@ -41,12 +50,16 @@ impl Sink for Otlp {
     }
 
     fn pack(&self, window: &Profile) -> Vec<Payload> {
-        pack_within_limits(&window.samples, &|samples| {
-            let request = self.request(window, samples);
-            let contents = Contents::new(request.resource_profiles.len(), samples);
-            let plain = request.encode_to_vec();
-            (Payload { address: String::new(), body: gzip(&plain).into(), contents }, plain.len())
-        })
+        let executables = Executables::of(window);
+        let origins = Origin::group(window, &window.samples, self.labels.service.as_deref());
+        let pack_origin = |(origin, samples): (Origin<'_>, Vec<Sample>)| {
+            pack_within_limits(&samples, &|samples| {
+                let plain = self.request(window, &origin, samples, &executables).encode_to_vec();
+                let (body, contents) = (gzip(&plain).into(), Contents::new(1, samples));
+                (Payload { address: String::new(), body, contents }, plain.len())
+            })
+        };
+        origins.into_iter().flat_map(pack_origin).collect()
     }
 
     fn deliver(&self, payload: &Payload) -> Outcome {
@@ -60,7 +73,8 @@ impl Sink for Otlp {
             let message = schema::Status::decode(&*answer.body)
                 .map_or_else(|_| String::from_utf8_lossy(&answer.body).into(), |it| it.message);
             // The protocol forbids a retry on any other status, 500 included.
-            return answer.failure(matches!(answer.status.as_u16(), 429 | 502..=504), &message);
+            let is_transient = matches!(answer.status.as_u16(), 429 | 502..=504);
+            return answer.failure(is_transient && !is_series_limit(&message), &message);
         }
         let response = schema::ExportProfilesServiceResponse::decode(&*answer.body);
         match response.ok().and_then(|response| response.partial_success) {
@@ -77,37 +91,47 @@ impl Otlp {
     fn request(
         &self,
         window: &Profile,
+        origin: &Origin<'_>,
         samples: &[Sample],
+        executables: &Executables,
     ) -> schema::ExportProfilesServiceRequest {
         let mut dictionary = Dictionary::default();
-        let mut resource_profiles = Vec::new();
-        for (origin, samples) in Origin::group(window, samples, self.labels.service.as_deref()) {
-            let attributes = (self.labels.of(&origin, OTLP_KEYS)).map(|(key, value)| {
-                schema::KeyValue { key: key.into(), value: Some(value.into()) }
-            });
-            let scope = schema::InstrumentationScope {
-                name: env!("CARGO_PKG_NAME").to_owned(),
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-            };
-            let profiles = vec![profile(window, &samples, &mut dictionary)];
-            resource_profiles.push(schema::ResourceProfiles {
+        let attributes = (self.labels.of(origin, OTLP_KEYS))
+            .map(|(key, value)| schema::KeyValue { key: key.into(), value: Some(value.into()) });
+        let scope = schema::InstrumentationScope {
+            name: env!("CARGO_PKG_NAME").to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+        };
+        let label = |dictionary: &mut Dictionary, thread: &Thread| {
+            let mut indices = dictionary.process_attributes(thread, executables.name(thread));
+            if self.labels_threads {
+                indices.extend(dictionary.thread_attributes(thread));
+            }
+            indices
+        };
+        let profiles = vec![profile(window, samples, &mut dictionary, label)];
+        schema::ExportProfilesServiceRequest {
+            resource_profiles: vec![schema::ResourceProfiles {
                 resource: Some(schema::Resource { attributes: attributes.collect() }),
                 scope_profiles: vec![schema::ScopeProfiles { scope: Some(scope), profiles }],
-            });
-        }
-        schema::ExportProfilesServiceRequest {
-            resource_profiles,
+            }],
             dictionary: Some(dictionary.finish()),
         }
     }
 }
 
-fn profile(window: &Profile, samples: &[Sample], dictionary: &mut Dictionary) -> schema::Profile {
+/// `label` gives the attributes of a thread's samples.
+fn profile(
+    window: &Profile,
+    samples: &[Sample],
+    dictionary: &mut Dictionary,
+    label: impl Fn(&mut Dictionary, &Thread) -> Vec<i32>,
+) -> schema::Profile {
     // The schema wants one sample for each stack and set of attributes. Time slices merge, and so
     // do stacks that differ only in what it cannot express.
     let mut merged = BTreeMap::<_, Tally>::new();
     for of_thread in samples.chunk_by(|a, b| a.thread == b.thread) {
-        let attributes = dictionary.thread_attributes(&window[of_thread[0].thread]);
+        let attributes = label(dictionary, &window[of_thread[0].thread]);
         for sample in of_thread {
             let stack = dictionary.stack(window, sample.stack);
             *merged.entry((attributes.clone(), stack)).or_default() += sample.tally;
@@ -115,14 +139,17 @@ fn profile(window: &Profile, samples: &[Sample], dictionary: &mut Dictionary) ->
     }
     let meta = &window.meta;
     // Back ends know a CPU profile by `samples` with a period in `cpu` nanoseconds.
-    let counts_ticks = meta.measure == Measure::CpuTime;
+    let counts_ticks = meta.measure == Measure::CpuTime && meta.period > 0;
     let samples = merged.into_iter().map(|((attribute_indices, stack_index), tally)| {
         let value = if counts_ticks { tally.count } else { tally.weight };
         schema::Sample { stack_index, attribute_indices, values: vec![value as i64] }
     });
-    let weight_type = pprof::weight_type(&meta.measure);
+    let (name, unit) = pprof::weight_type(&meta.measure);
+    let weight_type = (&*type_name(name), unit);
     let sample_type = if counts_ticks { ("samples", pprof::COUNT) } else { weight_type };
-    let period_type = Some(weight_type).filter(|_| !meta.measure.is_wait());
+    // Pyroscope names a profile after its period's type, and refuses one with no period. The
+    // exception is `off_cpu`, which it recognises only without.
+    let period_type = Some(weight_type).filter(|_| meta.measure != Measure::OffCpuTime);
     let start = meta.start.and_then(|start| start.duration_since(UNIX_EPOCH).ok());
     schema::Profile {
         sample_type: Some(dictionary.value_type(sample_type)),
@@ -130,7 +157,7 @@ fn profile(window: &Profile, samples: &[Sample], dictionary: &mut Dictionary) ->
         time_unix_nano: start.unwrap_or_default().as_nanos() as u64,
         duration_nano: meta.duration.as_nanos() as u64,
         period_type: period_type.map(|names| dictionary.value_type(names)),
-        period: period_type.map_or(0, |_| meta.period as i64),
+        period: period_type.map_or(0, |_| meta.period.max(1) as i64),
         // The id is the same in every attempt, so that a server can drop a duplicate.
         profile_id: [random().to_be_bytes(), random().to_be_bytes()].concat(),
     }
@@ -144,7 +171,7 @@ fn gzip(plain: &[u8]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Accounting, FrameKind, Meta, ProfileBuilder, Slice, Thread};
+    use crate::profile::{Accounting, FrameKind, Meta, ProfileBuilder, Slice};
 
     #[test]
     fn samples_that_look_the_same_merge_and_events_go_by_weight() {
@@ -159,7 +186,8 @@ mod tests {
         let meta = Meta { measure: Measure::Event("page-faults".into()), ..Meta::default() };
         let window = builder.finish(meta, Accounting::default());
 
-        let samples = profile(&window, &window.samples, &mut Dictionary::default()).samples;
+        let samples =
+            profile(&window, &window.samples, &mut Dictionary::default(), |_, _| vec![]).samples;
         assert_eq!(Vec::from_iter(samples.into_iter().map(|sample| sample.values)), [[400]]);
     }
 }

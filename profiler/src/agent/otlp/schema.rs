@@ -119,7 +119,12 @@ pub struct Sample {
 }
 
 #[derive(Message)]
-pub struct Link {}
+pub struct Link {
+    #[prost(bytes = "vec", tag = "1")]
+    pub trace_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub span_id: Vec<u8>,
+}
 
 #[derive(Message, PartialEq, Eq, Hash)]
 pub struct Mapping {

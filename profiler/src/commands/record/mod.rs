@@ -2,6 +2,7 @@
 
 mod launch;
 mod progress;
+mod save;
 mod stats;
 mod summary;
 
@@ -13,14 +14,13 @@ use anyhow::{Result, bail};
 use rustix::process::{Resource, getrlimit};
 
 use launch::Launched;
-use stats::Stats;
+use save::Save;
 
 use crate::cli::record::RecordArgs;
 use crate::config::Detail;
 use crate::output::{Destination, Outputs};
-use crate::profile::{FrameView, Profile};
 use crate::session::Session;
-use crate::signals::{STUCK_READING, StopSignals, in_background};
+use crate::signals::{STUCK_READING, StopSignals};
 use crate::usage::UsageError;
 
 /// With a command, the exit code is the command's, so our own failures need another, as for `timeout`.
@@ -104,41 +104,18 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
         never = progress::naming(session.progress()) => match never {},
     };
 
-    let may_block = outputs.has_stream() || stats_file.as_ref().is_some_and(|it| !it.is_file());
-    let buffer_bytes = session.buffer_bytes();
-    let admitted = session.progress().admitted.load(Relaxed);
-    let save = move || {
-        let profile = profile?;
-        let shown = profile.view(frames.unwrap_or_default());
-        let stats = Stats::new(&shown, &config, admitted);
-        summary::print(&shown, &stats, buffer_bytes);
-        write(&profile, frames, &outputs, &stats, stats_file)
-    };
-    let saved = tokio::select! {
-        biased;
-        saved = in_background(save) => saved.flatten(),
-        error = signals.insist("an output is a pipe that nothing reads"), if may_block => Err(error),
+    let saved = match profile {
+        Ok(profile) => {
+            let (buffer_bytes, admitted) =
+                (session.buffer_bytes(), session.progress().admitted.load(Relaxed));
+            let job = Save { outputs, stats_file, frames, config, admitted, buffer_bytes };
+            job.run(profile, &mut signals).await
+        }
+        Err(error) => Err(error),
     };
     let code = match command {
         Some(command) => command.finish(end, &mut signals).await,
         None => 0,
     };
     saved.map(|()| code.into())
-}
-
-fn write(
-    profile: &Profile,
-    frames: Option<FrameView>,
-    outputs: &Outputs,
-    stats: &Stats,
-    stats_file: Option<Destination>,
-) -> Result<()> {
-    let written = outputs.write(profile, frames);
-    let stats_written =
-        stats_file.as_ref().map(|file| file.write(|out| stats.write(out))).transpose();
-    let mut written = written?;
-    stats_written?;
-    written.extend(stats_file.filter(|file| !file.is_stdout()).map(|file| file.path().to_owned()));
-    written.iter().for_each(|path| log::info!("Wrote {}", path.display()));
-    Ok(())
 }
