@@ -39,6 +39,7 @@ const LAYERS: &[&str] = &[
     "terminal",
     "signals",
     "sudo",
+    "tls",
     "usage",
     "text",
 ];
