@@ -16,6 +16,7 @@ const LAYERS: &[&str] = &[
     "session",
     "assemble",
     "collect",
+    "attach",
     "unwind",
     "batch",
     "plan",
@@ -38,6 +39,7 @@ const LAYERS: &[&str] = &[
     "terminal",
     "signals",
     "sudo",
+    "tls",
     "usage",
     "text",
 ];
