@@ -58,7 +58,7 @@ impl Binary {
         printable_path(self.code.path())
     }
 
-    pub fn debug_file(&self) -> Option<&MappedElf> {
+    fn debug_file(&self) -> Option<&MappedElf> {
         let find = || {
             let elf = elf::parse(self.code.bytes()).filter(|elf| !elf::has_dwarf(elf))?;
             let mut search = DebugFileSearch::new(&self.debug_dirs, Arc::default());
@@ -66,6 +66,13 @@ impl Binary {
             separate.or_else(|| MappedElf::mini_debug_info(&elf))
         };
         self.debug_file.get_or_init(find).as_ref()
+    }
+
+    /// Whether only the functions that it exports have names.
+    pub fn is_stripped(&self) -> bool {
+        let has_names =
+            |elf| [".symtab", ".gopclntab"].iter().any(|it| elf::section(&elf, it).is_some());
+        !elf::parse(self.code.bytes()).is_some_and(has_names) && self.debug_file().is_none()
     }
 
     /// In order of address. A function that has several names is there once for each.
@@ -93,7 +100,7 @@ impl Binary {
                 STT_FUNC if is_go(symbol.address()) => Kind::Go,
                 STT_FUNC => Kind::Plain,
                 // A label with no type can be data, unless unwind rules start a function there.
-                STT_NOTYPE if self.described_range(symbol.address())?.start == symbol.address() => {
+                STT_NOTYPE if self.code.function_start(symbol.address())? == symbol.address() => {
                     Kind::Plain
                 }
                 STT_GNU_IFUNC => Kind::Resolver,
@@ -131,11 +138,7 @@ impl Binary {
     pub fn range_around(&self, address: u64) -> Option<Range<u64>> {
         let largest = self.functions_before(address).iter().max_by_key(|function| function.size);
         let named = largest.map(|it| it.address..it.address.saturating_add(it.size));
-        named.filter(|range| range.contains(&address)).or_else(|| self.described_range(address))
-    }
-
-    fn described_range(&self, address: u64) -> Option<Range<u64>> {
-        self.rules_at(address).map(|(range, _)| range)
+        named.filter(|range| range.contains(&address)).or_else(|| Some(self.rules_at(address)?.0))
     }
 
     /// Whether the unwind rules say that the function has something on the stack at `address`.

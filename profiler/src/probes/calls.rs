@@ -8,12 +8,13 @@ use anyhow::{Result, anyhow, ensure};
 use super::binary::Kind;
 use super::functions::{self, Found, MOST_SITES};
 use super::names::split_path;
-use super::nearest::unknown;
+use super::nearest::{nearest, unknown, usage};
 use super::scope::Scope;
 use super::{CallTarget, exits};
 use crate::arch::system_calls;
 use crate::config::Targets;
 use crate::text::printable;
+use crate::usage::UsageError;
 
 /// Each target comes with the name to show for it. A name that is given twice counts once.
 pub fn resolve_calls(names: &[String], targets: &Targets) -> Result<Vec<(String, CallTarget)>> {
@@ -27,7 +28,9 @@ pub fn resolve_calls(names: &[String], targets: &Targets) -> Result<Vec<(String,
             (Some("sys"), _) if bare == "all" => calls.extend(system_calls::all().map(as_target)),
             (Some("sys"), _) => return Err(unknown_system_call(bare)),
             _ => {
-                let target = function(path, bare, targets)?;
+                let explain =
+                    |error| if path.is_none() { or_system_call(error, name) } else { error };
+                let target = function(path, bare, targets).map_err(explain)?;
                 calls.push((printable(name).into_owned(), target));
             }
         }
@@ -40,9 +43,23 @@ pub fn resolve_calls(names: &[String], targets: &Targets) -> Result<Vec<(String,
     Ok(calls)
 }
 
+fn system_call_names() -> impl Iterator<Item = String> {
+    system_calls::all().map(|(name, _)| name.to_owned())
+}
+
 fn unknown_system_call(name: &str) -> anyhow::Error {
-    let known = system_calls::all().map(|(name, _)| name.to_owned());
-    unknown(&format!("there is no system call {name}"), name, known, "profiler events sys:")
+    let problem = format!("there is no system call {name}");
+    unknown(&problem, name, system_call_names(), "profiler events sys:")
+}
+
+/// A name that is no function may be a misspelt system call.
+fn or_system_call(error: anyhow::Error, name: &str) -> anyhow::Error {
+    match nearest(name, system_call_names()).first() {
+        Some(call) if error.is::<UsageError>() => {
+            usage(&format!("{error}; the nearest system call is {call}"))
+        }
+        _ => error,
+    }
 }
 
 fn function(path: Option<&str>, name: &str, targets: &Targets) -> Result<CallTarget> {

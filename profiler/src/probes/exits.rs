@@ -12,6 +12,8 @@ use crate::arch::{Flow, Instruction, Probing};
 
 /// The most cold parts and tail calls that are followed from one function.
 const MOST_PARTS: usize = 128;
+/// Each check runs the function's unwind rules from their start.
+const MOST_JUMPS_CHECKED: usize = 512;
 
 #[derive(Default)]
 pub struct Exits {
@@ -32,9 +34,12 @@ pub fn sweep_around(binary: &Binary, address: u64) -> Result<Sweep, Flaw> {
 /// The exits of the function at `address`, of its cold parts, and of all that it tail-calls.
 pub fn find(binary: &Binary, address: u64) -> Result<Exits, Flaw> {
     let plt = binary.plt_ranges();
-    let cold_parts: Vec<_> = (binary.functions().iter())
-        .filter_map(|part| Some((owner_of_cold_part(&part.symbol)?, part.address)))
-        .collect();
+    let mut cold_parts = BTreeMap::<_, Vec<_>>::new();
+    for function in binary.functions() {
+        if let Some(owner) = owner_of_cold_part(&function.symbol) {
+            cold_parts.entry(owner).or_default().push(function.address);
+        }
+    }
     let (mut exits, mut parts) = (Exits::default(), vec![sweep_around(binary, address)?]);
     let (mut next, mut tried) = (0, 0);
     while let Some(part) = parts.get(next) {
@@ -42,10 +47,8 @@ pub fn find(binary: &Binary, address: u64) -> Result<Exits, Flaw> {
         let mut targets = exits.add(binary, part);
         // Only a jump table may lead to a cold part, so those are found by name too.
         let names = binary.functions_before(part.range.start);
-        let is_own = |owner: &str| {
-            names.iter().any(|it| it.address == part.range.start && *it.symbol == *owner)
-        };
-        targets.extend(cold_parts.iter().filter(|(owner, _)| is_own(owner)).map(|&(_, at)| at));
+        let own = names.iter().filter(|function| function.address == part.range.start);
+        targets.extend(own.filter_map(|function| cold_parts.get(&*function.symbol)).flatten());
         for target in targets {
             if let Some(known) = parts.iter().find(|part| part.range.contains(&target)) {
                 known.is_boundary(target).then_some(()).ok_or(Flaw::Undecodable)?;
@@ -69,12 +72,13 @@ impl Exits {
             match instruction.flow {
                 Flow::Return if instruction.probing == Probing::Refused => self.has_others = true,
                 Flow::Return => drop(self.returns.insert(instruction.address, *instruction)),
-                Flow::IndirectJump if !self.has_others => {
-                    self.has_others = !binary.has_frame_at(instruction.address);
-                }
                 _ => {}
             }
         }
+        // With a frame still on the stack, the jump stays in the function, as a computed goto does.
+        let indirect = part.instructions.iter().filter(|it| it.flow == Flow::IndirectJump);
+        self.has_others |=
+            indirect.take(MOST_JUMPS_CHECKED).any(|it| !binary.has_frame_at(it.address));
         let mut targets: Vec<_> = part.branch_targets().collect();
         // Assembly can run on into the next function.
         let last = part.instructions.last().filter(|last| !last.is_nop);

@@ -99,7 +99,11 @@ fn not_found(name: &str, scope: &Scope, has_fragment: bool) -> anyhow::Error {
             "{name} exists only inlined into its callers, so it has no calls to probe; choose a caller, or build it with the attribute noinline"
         ));
     }
-    let problem = format!("there is no function {name} in {}", scope.description);
+    let mut problem = format!("there is no function {name} in {}", scope.description);
+    if let Some(program) = scope.binaries.first().filter(|binary| binary.is_stripped()) {
+        let path = program.shown_path();
+        problem += &format!(" ({path} is stripped; install its debug symbols, or add --debug-dir)");
+    }
     unknown(&problem, &plain, known, &scope.listing)
 }
 

@@ -25,7 +25,7 @@ pub fn usage(message: &str) -> anyhow::Error {
     UsageError(printable(message).into_owned()).into()
 }
 
-fn nearest(wanted: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
+pub fn nearest(wanted: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
     let wanted = wanted.to_lowercase();
     let rate = |name: String| (likeness(&wanted, &name.to_lowercase()), name);
     let mut rated: Vec<_> = (known.into_iter())
@@ -44,12 +44,11 @@ fn likeness(wanted: &str, name: &str) -> f64 {
         name.rsplit([':', '.']).next().unwrap_or(name)
     }
     let of_last = strsim::normalized_damerau_levenshtein(last_part(wanted), last_part(name));
-    let is_inside = wanted.len() >= 3 && name.contains(wanted);
-    if is_inside {
+    let of_whole = strsim::normalized_levenshtein(wanted, name);
+    if wanted.len() >= 3 && name.contains(wanted) {
         (LEAST_LIKENESS + 0.3 * wanted.len() as f64 / name.len() as f64).max(of_last)
-    } else if of_last >= LEAST_LIKENESS {
-        of_last - 0.05 * (1.0 - strsim::normalized_levenshtein(wanted, name))
     } else {
-        0.0
+        // A long namespace in common must not make every name in it alike.
+        (0.95 * of_last + 0.05 * of_whole).max(of_whole - 0.15)
     }
 }

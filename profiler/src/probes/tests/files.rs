@@ -65,7 +65,7 @@ fn a_stripped_program_has_its_names_from_a_debug_file() {
     output(
         Command::new("objcopy").args(["-S", "--add-gnu-debuglink"]).args([&debug, &program.path]),
     );
-    assert!(program.refusal("leaf").contains("there is no function leaf"));
+    assert!(program.refusal("leaf").contains("is stripped; install its debug symbols"));
 
     let targets = Targets {
         program: Some(program.path.clone().into()),

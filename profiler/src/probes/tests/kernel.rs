@@ -62,4 +62,6 @@ fn a_bare_name_is_a_system_call_if_there_is_one() {
     assert!(all.contains(&write) && all.contains(&("clone3".into(), Some(libc::SYS_clone3))));
     let error = resolve_calls(&["sys:fsynk".into()], &Targets::default()).unwrap_err();
     assert!(error.to_string().contains("the nearest: fsync"), "{error}");
+    let error = resolve_calls(&["fsynk".into()], &Targets::default()).unwrap_err();
+    assert!(error.to_string().contains("the nearest system call is fsync"), "{error}");
 }
