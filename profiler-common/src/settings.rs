@@ -91,7 +91,7 @@ pub struct Offsets {
     pub task_utask: u32,
     pub utask_vaddr: u32,
     pub utask_xol_vaddr: u32,
-    pub padding: u32,
+    pub task_exit_state: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,
     pub mm_exec_vm: u32,

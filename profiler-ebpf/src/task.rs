@@ -119,6 +119,12 @@ impl Task {
         self.0.field::<u32>(setting!(offsets.task_flags)) & PF_EXITING != 0
     }
 
+    /// Whether it is a zombie already, with only its parent left to tell.
+    #[inline(always)]
+    pub fn has_exited(self) -> bool {
+        self.0.field::<u32>(setting!(offsets.task_exit_state)) != 0
+    }
+
     /// The thread's control block, which glibc and musl put just above its stack.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {

@@ -61,7 +61,10 @@ impl Source for ProbeContext {
 fn hit(source: &impl Source, cost_ns: u32) {
     let Some(cpu) = Cpu::current().filter(Cpu::is_watched) else { return };
     let task = sys::current_task();
-    let Some(ids) = filter::admit(task, task.global_ids()) else { return };
+    // perf too stops counting before the signal to the parent.
+    let Some(ids) = filter::admit(task, task.global_ids()).filter(|_| !task.has_exited()) else {
+        return;
+    };
     cpu.note_probe_cost(cost_ns);
     let period = setting!(hits_per_sample);
     if (period <= 1 || (cpu.state.hits.add(1) + 1).is_multiple_of(period))

@@ -57,7 +57,7 @@ pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
         task_utask: optional(task("utask")),
         utask_vaddr: optional(fields_of("uprobe_task")("vaddr")),
         utask_xol_vaddr: optional(fields_of("uprobe_task")("xol_vaddr")),
-        padding: 0,
+        task_exit_state: task("exit_state")? / 8,
         mm_start_stack: mm("start_stack")? / 8,
         mm_end_code: mm("end_code")? / 8,
         mm_exec_vm: mm("exec_vm")? / 8,
