@@ -22,6 +22,7 @@ use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
 use crate::collect::{Collector, Links, LivingTargets, Request};
 use crate::config::Config;
+use crate::profile::filter::RecordingFilter;
 use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
@@ -46,6 +47,7 @@ pub struct Session {
     started_ns: u64,
     subject: String,
     buffer_bytes: u64,
+    filter: RecordingFilter,
 }
 
 impl Session {
@@ -58,6 +60,8 @@ impl Session {
         let meta = plan::meta(&config, &plan, &*source);
 
         let (mut session, links) = Self::new(meta.subject.clone())?;
+        let Config { hides_idle, slower_than, .. } = config;
+        session.filter = RecordingFilter { hides_idle, slower_than };
         let (batch_sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
         let (started_sender, started) = mpsc::channel();
         let interval = config.drain_interval;
@@ -115,6 +119,7 @@ impl Session {
             started_ns: 0,
             subject,
             buffer_bytes: 0,
+            filter: RecordingFilter::default(),
         };
         Ok((session, links))
     }
@@ -135,11 +140,11 @@ impl Session {
         let _ = self.requests.as_ref().map(|requests| requests.send(Request { reply, is_last }));
         self.ring_doorbell();
         if let Ok(profile) = profile.await {
-            return Ok(profile);
+            return Ok(self.filter.apply(profile));
         }
         self.has_failed.store(true, Relaxed);
         let leftover = self.leftover.lock().take().context(STOPPED_EARLY)?;
-        leftover.await.ok().context(STOPPED_EARLY)
+        leftover.await.ok().map(|profile| self.filter.apply(profile)).context(STOPPED_EARLY)
     }
 
     /// Fails if the last profile holds only what was recorded before a failure.

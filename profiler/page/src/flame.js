@@ -1,5 +1,6 @@
 // The flame graph: zoom, selection and what is said about a frame.
 
+import { describeMeans } from "./comparison.js";
 import { create, element, isShortcut, typedElement } from "./dom.js";
 import { formatAmount, formatShare } from "./format.js";
 import { Painter, ROW_HEIGHT, frameOf } from "./paint.js";
@@ -7,6 +8,7 @@ import { toneLabel } from "./palette.js";
 import { Tree } from "./tree.js";
 
 /**
+ * @import { Comparison } from "./comparison.js"
  * @import { Scene } from "./paint.js"
  * @import { Profile } from "./profile.js"
  * @import { Search, Totals } from "./selection.js"
@@ -25,7 +27,13 @@ export class FlameGraph {
     this.tooltip = element("tooltip");
     const tree = new Tree(profile.stacks, "top-down");
     /** @type {Scene} */
-    this.scene = { frames: profile.frames, tree, zoom: tree.root, search: null };
+    this.scene = {
+      frames: profile.frames,
+      tree,
+      zoom: tree.root,
+      search: null,
+      isComparison: false,
+    };
     /** Each direction keeps its own zoom. */
     this.scenes = new Map([["top-down", this.scene]]);
     this.selected = tree.root;
@@ -48,11 +56,14 @@ export class FlameGraph {
    * @param {"top-down" | "bottom-up"} direction
    * @param {Totals} totals
    * @param {Search | null} search
+   * @param {Comparison | null} comparison
    */
-  show(direction, totals, search) {
+  show(direction, totals, search, comparison) {
     const scene = this.scenes.get(direction) ?? this.addScene(direction);
     const { tree } = scene;
-    tree.weigh(totals.byStack);
+    if (comparison) tree.weighBoth(comparison);
+    else tree.weigh(totals.byStack);
+    scene.isComparison = comparison !== null;
     scene.search = search;
     // The filters may have left nothing of the zoomed frame.
     const path = tree.path(scene.zoom.from, scene.zoom.depth);
@@ -120,9 +131,12 @@ export class FlameGraph {
   /** @param {Branch} branch */
   figures(branch) {
     const { tree, zoom } = this.scene;
+    if (this.scene.isComparison) return describeMeans(tree.means(branch), this.profile.unit);
     const [value, all] = [tree.value(branch), tree.value(tree.root)];
     const [own, offCpu] = [tree.ownValue(branch), tree.offCpuValue(branch)];
     const figures = [formatShare(value, all), formatAmount(value, this.profile.unit)];
+    if (frameOf(this.scene, branch).kind === "waker")
+      return [`ended ${figures[1]} of waiting`, figures[0]];
     if (own && !tree.isBottomUp) figures.push(`self ${formatShare(own, all)}`);
     if (zoom.depth && branch.depth > zoom.depth) {
       figures.push(`${formatShare(value, tree.value(zoom))} of the zoom`);

@@ -4,7 +4,10 @@ import { create, element } from "./dom.js";
 import { formatAmount, formatCount, formatShare } from "./format.js";
 import { toneColour, toneLabel, toneOf } from "./palette.js";
 
-/** @import { Accounting, Profile } from "./profile.js" */
+/**
+ * @import { Tone } from "./palette.js"
+ * @import { Accounting, Profile } from "./profile.js"
+ */
 
 /** @param {Profile} profile */
 export function showHeader({ subject, measure, subtitle, start, accounting, accountsTime }) {
@@ -48,15 +51,20 @@ function showAccounting({ samples, whole, truncated, lost, missed, reasons }, is
 }
 
 /**
- * Lists the colours that this profile uses.
+ * The colours that this profile uses.
  * @param {Profile} profile
  */
-export function showLegend({ frames, stacks }) {
+export function tonesOf({ frames, stacks }) {
   const kinds = new Set(frames.map(({ kind }) => kind));
   const states = [0, 1].filter((state) => stacks.offCpu.includes(state));
   const tones = new Set(states.flatMap((state) => [...kinds].map((kind) => toneOf(kind, !!state))));
   tones.delete("root");
-  const entries = [...[...tones].sort(), /** @type {const} */ ("narrow")].map((tone) => {
+  return [...tones].sort();
+}
+
+/** @param {Tone[]} tones */
+export function showLegend(tones) {
+  const entries = [...tones, /** @type {const} */ ("narrow")].map((tone) => {
     const swatch = create("i", "");
     swatch.style.background = toneColour(tone);
     return create("span", "", swatch, toneLabel(tone));

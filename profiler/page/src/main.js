@@ -3,7 +3,8 @@
 import { element, isShortcut, typedElement } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { formatAmount, formatShare } from "./format.js";
-import { showHeader, showLegend } from "./header.js";
+import { showHeader, showLegend, tonesOf } from "./header.js";
+import { Histogram } from "./histogram.js";
 import { isDark } from "./palette.js";
 import { ProcessFilter } from "./processes.js";
 import { decodeProfile } from "./profile.js";
@@ -28,6 +29,9 @@ class Page {
     this.viewButtons = [...element("views").querySelectorAll("button")];
     this.filter = new ProcessFilter(profile, () => this.update());
     this.timeline = new Timeline(profile, () => this.update());
+    this.histogram =
+      profile.latencies && new Histogram(profile, profile.latencies, () => this.update());
+    this.tones = tonesOf(profile);
     this.flame = new FlameGraph(profile);
     this.table = new FunctionTable(profile, (name) => this.showFunction(name));
   }
@@ -48,14 +52,21 @@ class Page {
   }
 
   update() {
-    const { profile, view, search } = this;
-    const totals = new Totals(profile, this.filter.processes, this.timeline.range, search);
+    const { profile, view, search, histogram } = this;
+    const comparison = histogram?.compare() ?? null;
+    const totals = new Totals(profile, this.filtersFor(comparison !== null), search);
+    // Calls are not counted by time or by process, so a mean is always over the whole recording.
+    element("timeline-panel").hidden = !this.timeline.isShown || comparison !== null;
+    this.filter.list.disabled = comparison !== null;
+    const wakerTone = this.tones.filter((tone) => tone === "waker");
+    showLegend(comparison ? ["slower", "same", "faster", ...wakerTone] : this.tones);
+    histogram?.show();
     for (const button of this.viewButtons) button.ariaPressed = String(button.value === view);
     element("flame").hidden = element("legend").hidden = view === "functions";
     element("functions").hidden = view !== "functions";
-    element("notice").hidden = totals.all > 0;
+    element("notice").hidden = totals.all > 0 || (view !== "functions" && comparison !== null);
     element("notice").textContent = profile.samples.value.length
-      ? "No samples in this process and time range."
+      ? `No samples in ${histogram ? "these calls, " : ""}this process and time range.`
       : "This profile has no samples.";
     element("matches").textContent = search ? this.describeMatches(totals) : "";
     this.timeline.show(totals);
@@ -63,8 +74,15 @@ class Page {
       this.flame.draw();
       this.table.show(totals, search);
     } else {
-      this.flame.show(view, totals, search);
+      this.flame.show(view, totals, search, comparison);
     }
+  }
+
+  /** @param {boolean} isComparison */
+  filtersFor(isComparison) {
+    const groups = this.histogram?.shownGroups ?? null;
+    if (isComparison) return { processes: null, range: null, groups };
+    return { processes: this.filter.processes, range: this.timeline.range, groups };
   }
 
   /** @param {Totals} totals */
@@ -96,7 +114,6 @@ class Page {
   setTheme(dark) {
     document.documentElement.dataset.theme = dark ? "dark" : "light";
     element("theme").textContent = dark ? "Light" : "Dark";
-    showLegend(this.profile);
     this.update();
   }
 
@@ -113,7 +130,8 @@ class Page {
     if (accounting.open) accounting.open = false;
     else if (this.flame.isZoomed) this.flame.resetZoom();
     else if (this.search) this.setQuery("");
-    else this.timeline.clear();
+    else if (this.histogram?.isNarrowed) this.histogram.clear();
+    else this.timeline.picker.clear();
     this.focusView();
   }
 
@@ -123,7 +141,7 @@ class Page {
    * @returns {Record<string, (() => void) | undefined>}
    */
   bindings(target) {
-    if (target === this.filter.list) return { Escape: () => this.focusView() };
+    if (target instanceof HTMLSelectElement) return { Escape: () => this.focusView() };
     if (target === this.query) {
       const leave = () => this.focusView();
       return { Enter: leave, Escape: () => (this.setQuery(""), leave()) };
@@ -132,6 +150,8 @@ class Page {
       ...Object.fromEntries(VIEWS.map((view, index) => [index + 1, () => this.setView(view)])),
       "/": () => (this.query.focus(), this.query.select()),
       "?": () => this.keys.showModal(),
+      c: () => this.histogram?.button.click(),
+      h: () => this.histogram?.canvas.focus(),
       p: () => this.filter.list.focus(),
       r: () => this.timeline.canvas.focus(),
       t: () => this.setTheme(!isDark()),

@@ -1,7 +1,7 @@
 // Draws the part of a flame graph that is on screen.
 
 import { blankContext } from "./dom.js";
-import { shadeOf, themeColour, toneColour, toneOf } from "./palette.js";
+import { changeColour, shadeOf, themeColour, toneColour, toneOf } from "./palette.js";
 
 /**
  * @import { Frame } from "./profile.js"
@@ -13,6 +13,7 @@ import { shadeOf, themeColour, toneColour, toneOf } from "./palette.js";
  * @property {Tree} tree
  * @property {Branch} zoom Fills the width.
  * @property {Search | null} search
+ * @property {boolean} isComparison
  */
 
 export const ROW_HEIGHT = 20;
@@ -104,9 +105,13 @@ export class Painter {
     const isFaded = !isMatch && (search !== null || branch.depth < zoom.depth);
     const offCpuShare = tree.offCpuValue(branch) / tree.value(branch);
     const isOffCpu = offCpuShare > 0.5;
+    const opacity = isFaded ? 0.4 : 1;
+    const showsChange = scene.isComparison && !isMatch && frame.kind !== "waker";
     /** @param {boolean} offCpu */
     const colour = (offCpu) =>
-      toneColour(isMatch ? "match" : toneOf(frame.kind, offCpu), shadeOf(frame), isFaded ? 0.4 : 1);
+      showsChange
+        ? changeColour(tree.means(branch), opacity)
+        : toneColour(isMatch ? "match" : toneOf(frame.kind, offCpu), shadeOf(frame), opacity);
 
     context.fillStyle = this.colours.page;
     context.fillRect(left, top, width, ROW_HEIGHT);

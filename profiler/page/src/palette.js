@@ -3,7 +3,8 @@
 
 /** @import { Frame, Kind } from "./profile.js" */
 
-/** @typedef {Kind | "offCpu" | "offCpuKernel" | "offCpuScript" | "match" | "narrow"} Tone */
+/** @typedef {Kind | "offCpu" | "offCpuKernel" | "offCpuScript" | "match" | "narrow" | Change} Tone */
+/** @typedef {"slower" | "same" | "faster"} Change */
 
 /**
  * The hues are those of the SVG flame graph.
@@ -23,6 +24,11 @@ const TONES = {
   offCpuScript: { hue: 222, saturation: 34, label: "off CPU, script" },
   wait: { hue: 188, saturation: 70, label: "wait state" },
   gilWait: { hue: 58, saturation: 100, label: "GIL wait" },
+  stolen: { hue: 64, saturation: 30, label: "stolen" },
+  waker: { hue: 328, saturation: 80, label: "waker" },
+  slower: { hue: 4, saturation: 95, label: "more in slow calls" },
+  same: { hue: 0, saturation: 0, label: "the same" },
+  faster: { hue: 214, saturation: 95, label: "more in usual calls" },
   narrow: { hue: 220, saturation: 14, opacity: 0.35, label: "too narrow to draw" },
   match: { hue: 300, saturation: 85, label: "match" },
 };
@@ -33,7 +39,7 @@ export function isDark() {
 
 /**
  * One of the style sheet's colours.
- * @param {"page" | "panel" | "line" | "text" | "muted" | "accent"} name
+ * @param {"page" | "panel" | "line" | "text" | "muted" | "accent" | "warning"} name
  */
 export function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -45,7 +51,8 @@ export function themeColour(name) {
  * @returns {Tone}
  */
 export function toneOf(kind, isOffCpu) {
-  if (!isOffCpu || ["root", "marker", "wait", "gilWait"].includes(kind)) return kind;
+  if (!isOffCpu || ["root", "marker", "wait", "gilWait", "stolen", "waker"].includes(kind))
+    return kind;
   if (kind === "script") return "offCpuScript";
   return kind === "kernel" ? "offCpuKernel" : "offCpu";
 }
@@ -64,6 +71,19 @@ export function toneColour(tone, shade = 0, opacity = 1) {
   const { hue, saturation, opacity: own = 1 } = TONES[tone];
   const [vividness, lightness] = isDark() ? [saturation * 0.72, 34] : [saturation, 75];
   return `hsl(${hue + 7 * shade} ${vividness}% ${lightness + 4 * shade}% / ${own * opacity})`;
+}
+
+/**
+ * Grey where a frame takes as long in both kinds of call, and vivid where only one kind has it.
+ * @param {{slow: number, usual: number}} means
+ * @param {number} opacity
+ */
+export function changeColour({ slow, usual }, opacity) {
+  const percent = Math.round((100 * Math.abs(slow - usual)) / Math.max(slow, usual));
+  const [vivid, grey] = [slow > usual ? "slower" : "faster", "same"].map((tone) =>
+    toneColour(/** @type {Change} */ (tone), 0, opacity),
+  );
+  return `color-mix(in srgb, ${vivid} ${percent}%, ${grey})`;
 }
 
 /** @param {Frame} frame */

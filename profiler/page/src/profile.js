@@ -2,7 +2,7 @@
 
 /**
  * @typedef {"script" | "user" | "inlined" | "kernel" | "jit" | "unnamed"} CodeKind
- * @typedef {CodeKind | "root" | "marker" | "wait" | "gilWait"} Kind
+ * @typedef {CodeKind | "root" | "marker" | "wait" | "gilWait" | "stolen" | "waker"} Kind
  * @typedef {{name: string, kind: Kind, function: number | null}} Frame
  * @typedef {{name: string, pid: number}} Process
  * @typedef {{start: number, end: number}} Span In seconds from the start of the recording.
@@ -14,6 +14,19 @@
  * @property {number} lost
  * @property {number} missed
  * @property {Record<string, number>} reasons
+ *
+ * @typedef {object} CallHistogram
+ * @property {string} name
+ * @property {string} summary
+ * @property {[number, number][]} counts Each bucket with its number of finished calls.
+ * @property {number} firstSlowBucket
+ *
+ * @typedef {object} Latencies
+ * @property {number[]} edges Where each bucket starts, and the last one ends, in nanoseconds.
+ * @property {CallHistogram[]} histograms The first is of all calls together.
+ * @property {({histogram: number, bucket: number, isRunning: boolean} | null)[]} groups The calls
+ *   that the samples of each group were taken in.
+ * @property {string | null} slowerThan The filter that left the stacks of faster calls out.
  *
  * @typedef {object} Data
  * @property {string} subject
@@ -30,7 +43,8 @@
  *   how many follow, and those frames.
  * @property {Process[]} processes
  * @property {Span[]} slices In order.
- * @property {{stack: number[], process: number[], slice: number[], value: number[]}} samples
+ * @property {Record<"stack" | "process" | "slice" | "value" | "group", number[]>} samples
+ * @property {Latencies | null} latencies Without them, the samples have no `group`.
  *
  * @typedef {Omit<Data, "stacks"> & {stacks: Stacks}} Profile
  */
@@ -50,6 +64,8 @@ export class Stacks {
     /** Stack `n` is `frames[starts[n]]` up to `frames[starts[n + 1]]`. */
     this.starts = Uint32Array.from(starts);
     this.frames = new Uint32Array(starts[this.count]);
+    /** Where each stack's own frames end, and those of its waker begin. */
+    this.ownEnds = new Uint32Array(this.count);
     /** 1 for each stack that ends in a wait. */
     this.offCpu = new Uint8Array(this.count);
     for (let stack = 0, at = 0; stack < this.count; stack++) {
@@ -57,13 +73,12 @@ export class Stacks {
       if (shared) this.frames.copyWithin(start, starts[stack - 1], starts[stack - 1] + shared);
       at += 2;
       for (let to = start + shared; to < end; to++) this.frames[to] = packed[at++];
-      this.offCpu[stack] = Number(end > start && frameTable[this.frames[end - 1]].kind === "wait");
+      let ownEnd = end;
+      while (ownEnd > start && frameTable[this.frames[ownEnd - 1]].kind === "waker") ownEnd--;
+      this.ownEnds[stack] = ownEnd;
+      const leaf = ownEnd > start ? frameTable[this.frames[ownEnd - 1]].kind : null;
+      this.offCpu[stack] = Number(leaf === "wait" || leaf === "stolen");
     }
-  }
-
-  /** @param {number} stack */
-  depth(stack) {
-    return this.starts[stack + 1] - this.starts[stack];
   }
 }
 

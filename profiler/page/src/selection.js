@@ -1,4 +1,4 @@
-// What the process filter, the time range and the search leave of the profile.
+// What the process filter, the time range, the chosen calls and the search leave of the profile.
 
 /** @import { Profile, Span } from "./profile.js" */
 
@@ -49,11 +49,10 @@ function patternOf(query, ignoreCase) {
 export class Totals {
   /**
    * @param {Profile} profile
-   * @param {Set<number> | null} processes
-   * @param {Span | null} range
+   * @param {{processes: Set<number> | null, range: Span | null, groups: boolean[] | null}} filters
    * @param {Search | null} search
    */
-  constructor({ samples, slices, stacks }, processes, range, search) {
+  constructor({ samples, slices, stacks }, { processes, range, groups }, search) {
     const inRange = slices.map(
       ({ start, end }) => !range || (start < range.end && end > range.start),
     );
@@ -68,6 +67,7 @@ export class Totals {
     this.matched = 0;
     for (let sample = 0; sample < samples.value.length; sample++) {
       if (processes && !processes.has(samples.process[sample])) continue;
+      if (groups && !groups[samples.group[sample]]) continue;
       const stack = samples.stack[sample];
       const slice = samples.slice[sample];
       const value = samples.value[sample];

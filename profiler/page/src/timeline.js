@@ -1,8 +1,9 @@
 // The timeline: how much was sampled when, and the range that the other views show.
 
-import { blankContext, element, isShortcut, typedElement } from "./dom.js";
+import { blankContext, element, typedElement } from "./dom.js";
 import { formatOffset, formatRounded } from "./format.js";
 import { themeColour, toneColour } from "./palette.js";
+import { RangePicker, drawPicked } from "./picker.js";
 
 /**
  * @import { Profile, Span } from "./profile.js"
@@ -21,56 +22,30 @@ export class Timeline {
   constructor({ slices, seconds, unit }, onChange) {
     this.slices = slices;
     this.unit = unit;
-    this.onChange = onChange;
     this.seconds = slices.reduce((last, { end }) => Math.max(last, end), seconds);
     this.isShown = slices.some(({ start, end }) => end > start && end - start < 0.9 * this.seconds);
     this.canvas = typedElement("timeline", HTMLCanvasElement);
-    /**
-     * The slice where the selection began, and the one where it now ends.
-     * @type {{anchor: number, head: number} | null}
-     */
-    this.selection = null;
+    this.picker = new RangePicker(this.canvas, {
+      last: () => slices.length - 1,
+      under: (event) => this.sliceUnder(event),
+      onChange,
+    });
     /** @type {Totals | null} */
     this.totals = null;
 
-    element("timeline-panel").hidden = !this.isShown;
     element("clear-range").addEventListener("click", () => {
-      this.clear();
+      this.picker.clear();
       this.canvas.focus();
     });
-    this.canvas.addEventListener("pointerdown", (event) => {
-      if (event.button !== 0) return;
-      this.canvas.setPointerCapture(event.pointerId);
-      this.select(this.sliceUnder(event), false);
-    });
-    this.canvas.addEventListener("pointermove", (event) => {
-      if (this.canvas.hasPointerCapture(event.pointerId)) this.select(this.sliceUnder(event), true);
-    });
-    this.canvas.addEventListener("dblclick", () => this.clear());
-    this.canvas.addEventListener("keydown", (event) => this.press(event));
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
 
   /** @returns {Span | null} */
   get range() {
-    if (!this.selection) return null;
-    const [a, b] = [this.slices[this.selection.anchor], this.slices[this.selection.head]];
+    const { ends } = this.picker;
+    if (!ends) return null;
+    const [a, b] = ends.map((slice) => this.slices[slice]);
     return { start: Math.min(a.start, b.start), end: Math.max(a.end, b.end) };
-  }
-
-  /**
-   * @param {number} head
-   * @param {boolean} extend
-   */
-  select(head, extend) {
-    if (extend && this.selection?.head === head) return;
-    this.selection = { anchor: extend ? (this.selection?.anchor ?? head) : head, head };
-    this.onChange();
-  }
-
-  clear() {
-    this.selection = null;
-    this.onChange();
   }
 
   /** @param {PointerEvent} event */
@@ -78,25 +53,6 @@ export class Timeline {
     const time = (event.offsetX / this.canvas.clientWidth) * this.seconds;
     const slice = this.slices.findIndex(({ end }) => end > time);
     return slice < 0 ? this.slices.length - 1 : slice;
-  }
-
-  /** @param {KeyboardEvent} event */
-  press(event) {
-    const last = this.slices.length - 1;
-    const head = this.selection?.head;
-    /** @type {Record<string, number | undefined>} */
-    const moves = {
-      ArrowLeft: head === undefined ? last : Math.max(head - 1, 0),
-      ArrowRight: head === undefined ? 0 : Math.min(head + 1, last),
-      Home: 0,
-      End: last,
-    };
-    const target = moves[event.key];
-    if (isShortcut(event)) return;
-    if (target !== undefined) this.select(target, event.shiftKey);
-    else if (event.key === "Escape" && this.selection) this.clear();
-    else return;
-    event.preventDefault();
   }
 
   /** @param {Totals} totals */
@@ -132,7 +88,7 @@ export class Timeline {
   }
 
   draw() {
-    if (!this.isShown || !this.totals) return;
+    if (!this.canvas.clientWidth || !this.totals) return;
     const context = blankContext(this.canvas);
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight - AXIS_HEIGHT];
     const { all, offCpu, matched } = this.totals.bySlice;
@@ -155,30 +111,13 @@ export class Timeline {
       context.fillStyle = themeColour("panel");
       for (const { end } of this.slices) context.fillRect(this.xOf(end), 0, 1, height);
     }
-    this.drawRange(context, width, height);
+    const { range } = this;
+    if (range) drawPicked(context, this.xOf(range.start), this.xOf(range.end), height);
     this.drawAxis(context, width, height);
     element("timeline-peak").textContent =
       this.unit === "nanoseconds"
         ? `peak ${formatRounded(peak / 1e9)} threads`
         : `peak ${formatRounded(peak)} ${this.unit} per second`;
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context
-   * @param {number} width
-   * @param {number} height
-   */
-  drawRange(context, width, height) {
-    if (!this.range) return;
-    const [left, right] = [this.xOf(this.range.start), this.xOf(this.range.end)];
-    context.fillStyle = themeColour("page");
-    context.globalAlpha = 0.65;
-    context.fillRect(0, 0, left, height);
-    context.fillRect(right, 0, width - right, height);
-    context.globalAlpha = 1;
-    context.strokeStyle = themeColour("accent");
-    context.lineWidth = 2;
-    context.strokeRect(left + 1, 1, Math.max(right - left - 2, 1), height - 2);
   }
 
   /**

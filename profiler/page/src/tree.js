@@ -2,7 +2,10 @@
 // a frame is a run of stacks, its value is a difference of running sums, and drawing costs what is
 // on screen rather than what is in the profile.
 
-/** @import { Stacks } from "./profile.js" */
+/**
+ * @import { Comparison } from "./comparison.js"
+ * @import { Stacks } from "./profile.js"
+ */
 
 /**
  * The stacks at positions `from` up to `to`, which share their first `depth` frames. It stays
@@ -31,10 +34,10 @@ function firstWhere(low, high, test) {
  * @param {Stacks} stacks
  * @returns {(a: number, b: number) => number}
  */
-function innermostFirst({ starts, frames }) {
+function innermostFirst({ starts, ownEnds, frames }) {
   return (a, b) => {
-    let inA = starts[a + 1] - 1;
-    let inB = starts[b + 1] - 1;
+    let inA = ownEnds[a] - 1;
+    let inB = ownEnds[b] - 1;
     for (; inA >= starts[a] && inB >= starts[b]; inA--, inB--) {
       if (frames[inA] !== frames[inB]) return frames[inA] - frames[inB];
     }
@@ -50,12 +53,16 @@ export class Tree {
   constructor(stacks, direction) {
     this.stacks = stacks;
     this.isBottomUp = direction === "bottom-up";
+    /** Bottom-up starts from the code that the time belongs to, so it leaves wakers out. */
+    this.ends = this.isBottomUp ? stacks.ownEnds : stacks.starts.subarray(1);
     /** The stack at each position. */
     this.order = Uint32Array.from({ length: stacks.count }, (_, stack) => stack);
     if (this.isBottomUp) this.order.sort(innermostFirst(stacks));
     /** The value before each position. */
     this.sums = new Float64Array(stacks.count + 1);
     this.offCpuSums = new Float64Array(stacks.count + 1);
+    /** In a comparison, the part of `sums` that is of the slow calls. */
+    this.slowSums = new Float64Array(stacks.count + 1);
     /** @type {Branch} */
     this.root = { from: 0, to: stacks.count, depth: 0 };
   }
@@ -68,6 +75,25 @@ export class Tree {
       sums[position + 1] = sums[position] + byStack[stack];
       offCpuSums[position + 1] = offCpuSums[position] + byStack[stack] * stacks.offCpu[stack];
     }
+  }
+
+  /** @param {Comparison} comparison */
+  weighBoth({ both, slow }) {
+    this.weigh(both);
+    this.order.forEach((stack, at) => (this.slowSums[at + 1] = this.slowSums[at] + slow[stack]));
+  }
+
+  /**
+   * What `branch` takes in the mean slow call, and in the mean usual one.
+   * @param {Branch} branch
+   */
+  means(branch) {
+    const [both, slow] = [
+      this.value(branch),
+      this.slowSums[branch.to] - this.slowSums[branch.from],
+    ];
+    // Rounding in the running sums must not invent a trace of time on the usual side.
+    return { slow, usual: both - slow > 1e-9 * this.value(this.root) ? both - slow : 0 };
   }
 
   /** @param {Branch} branch */
@@ -91,7 +117,8 @@ export class Tree {
 
   /** @param {number} position */
   depthAt(position) {
-    return this.stacks.depth(this.order[position]);
+    const stack = this.order[position];
+    return this.ends[stack] - this.stacks.starts[stack];
   }
 
   /**
@@ -111,9 +138,9 @@ export class Tree {
    */
   frameAt(position, depth) {
     const stack = this.order[position];
-    if (depth > this.stacks.depth(stack)) return NO_FRAME;
+    if (depth > this.depthAt(position)) return NO_FRAME;
     const { starts, frames } = this.stacks;
-    return frames[this.isBottomUp ? starts[stack + 1] - depth : starts[stack] + depth - 1];
+    return frames[this.isBottomUp ? this.ends[stack] - depth : starts[stack] + depth - 1];
   }
 
   /**

@@ -37,6 +37,20 @@ export function convert(folded) {
 }
 
 /**
+ * Converts a saved profile of `tests/fixtures`, and returns the page's path.
+ * @param {string} name
+ * @param {string[]} flags
+ */
+export function convertFixture(name, ...flags) {
+  const [saved, page] = [
+    join(WORKSPACE, "tests/fixtures", name),
+    join(scratch, `page-${++pagesMade}.html`),
+  ];
+  execFileSync(PROFILER, ["report", "-q", saved, ...flags, "-o", page]);
+  return page;
+}
+
+/**
  * Records, and returns the page's path with the same recording's other outputs.
  * @param {string[]} args
  */
@@ -145,10 +159,15 @@ export class Viewer {
   }
 
   /** @type {(from: number, to: number) => Promise<void>} */
-  async dragTimeline(from, to) {
-    await this.pointAt("#timeline", from, 1);
+  dragTimeline(from, to) {
+    return this.drag("#timeline", from, to);
+  }
+
+  /** @type {(selector: string, from: number, to: number) => Promise<void>} */
+  async drag(selector, from, to) {
+    await this.pointAt(selector, from, 1);
     await this.page.mouse.down();
-    await this.pointAt("#timeline", to, 1);
+    await this.pointAt(selector, to, 1);
     await this.page.mouse.up();
   }
 

@@ -5,7 +5,8 @@ use clap::builder::PossibleValue;
 
 use crate::config::{Event, Mode, Stacks, Unwind};
 use crate::output::Format;
-use crate::profile::{FrameView, GroupBy, RowKey};
+use crate::output::text::Sort;
+use crate::profile::{FrameView, GroupBy};
 
 /// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
 /// missing from the list does not compile.
@@ -73,11 +74,13 @@ choices!(FrameView {
     All => value("all").help("Every frame"),
 });
 
-choices!(RowKey {
+choices!(Sort {
     Function => value("function").help("One row per function"),
     File => value("file").help("One row per executable, library or script file"),
     Comm => value("comm").help("One row per process name"),
     Pid => value("pid").help("One row per process"),
+    Wait => value("wait").help("One row per place where threads waited"),
+    Lock => value("lock").help("One row per lock, with its main waker"),
 });
 
 choices!(Format {

@@ -14,7 +14,7 @@ use super::values;
 use crate::input::{Options, Selection};
 use crate::output::text;
 use crate::profile::filter::{Filter, Moment, Span};
-use crate::profile::{FrameView, GroupBy, RowKey};
+use crate::profile::{FrameView, GroupBy, SlowerThan};
 use crate::usage::UsageError;
 
 const FILTERS: &str = "Filters";
@@ -29,7 +29,7 @@ pub struct ReportArgs {
     pub output: OutputArgs,
     /// What the table's rows stand for
     #[arg(long, value_name = "KEY", value_enum, default_value_t, help_heading = OUTPUT)]
-    pub sort: RowKey,
+    pub sort: text::Sort,
     #[command(flatten)]
     pub limit: Limit,
     /// Which frames to show [default: all in folded and pprof files, mixed elsewhere]
@@ -93,6 +93,12 @@ pub struct SelectionArgs {
     /// Keep only processes with this name
     #[arg(long, value_delimiter = ',', value_name = "NAME", help_heading = FILTERS)]
     comm: Vec<String>,
+    /// Keep only calls at least this slow, as in 10ms or p99; the recording needs --call
+    #[arg(long, value_name = "T|pNN", value_parser = values::slower_than, help_heading = FILTERS)]
+    slower_than: Option<SlowerThan>,
+    /// Leave out waits for work: condition variables, joins, epoll, accept and the like
+    #[arg(long, help_heading = FILTERS)]
+    hide_idle: bool,
     /// From this time on: 15m (ago), +10s (after the start), 2025-03-01T14:00:00Z or @1740837600
     #[arg(long, value_name = "TIME", value_parser = moment, help_heading = FILTERS)]
     since: Option<Moment>,
@@ -127,6 +133,8 @@ impl SelectionArgs {
                 ignore: self.ignore,
                 pids: self.pid,
                 comms: self.comm,
+                hides_idle: self.hide_idle,
+                slower_than: self.slower_than,
             },
             span: Span { since: self.since, until: self.until },
             keeps_slices: false,

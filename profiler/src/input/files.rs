@@ -65,6 +65,7 @@ pub fn load(paths: &[PathBuf], selection: &Selection) -> Result<Profile> {
     }
     let mut profile = merger.finish();
     relative.apply(&mut profile).context("cannot filter the input")?;
+    selection.filter.apply_to_merged(&mut profile);
 
     if profile.samples.is_empty() {
         log::warn!("{}", why_empty(selection, has_samples));

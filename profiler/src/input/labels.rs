@@ -1,8 +1,11 @@
 //! What folded text says through the spelling of its frames: their kinds, and the profile's unit.
 
-use crate::profile::{FrameKind, Function, GIL_WAIT, Measure, NATIVE_CODE, Profile};
+use crate::profile::{
+    FrameKind, Function, GIL_WAIT, Measure, NATIVE_CODE, Profile, STOLEN, WOKEN_BY,
+};
 
-const SCHEDULER_WAITS: [&str; 4] = ["[sleeping]", "[disk wait]", "[waiting for cpu]", "[behind "];
+const SCHEDULER_WAITS: [&str; 6] =
+    ["[sleeping]", "[disk wait]", "[waiting for cpu]", "[behind ", STOLEN, WOKEN_BY];
 const LOCK_WAITS: [&str; 8] = [
     "[futex",
     "[mutex",
@@ -43,7 +46,10 @@ fn script_function(shown: &str) -> Option<(Function, u32)> {
 
 /// Folded text does not say which native frames are the interpreter's, so their names decide.
 pub fn mark_interpreter(profile: &mut Profile) {
-    if !profile.has_script_frames() {
+    let is_script_waker =
+        |it: &Function| it.kind == FrameKind::Waker && script_function(&it.name).is_some();
+    let has_script_wakers = profile.functions.iter().any(is_script_waker);
+    if !profile.has_script_frames() && !has_script_wakers {
         return;
     }
     for location in &mut profile.locations {
@@ -51,6 +57,9 @@ pub fn mark_interpreter(profile: &mut Profile) {
         let prefixes = match kind {
             FrameKind::User | FrameKind::Inlined => ["Py", "_Py"],
             FrameKind::Unnamed => ["python", "libpython"],
+            FrameKind::Waker if has_script_wakers && script_function(name).is_none() => {
+                ["Py", "_Py"]
+            }
             _ => continue,
         };
         location.is_interpreter = prefixes.iter().any(|prefix| name.starts_with(prefix));
@@ -62,7 +71,7 @@ fn starts_with_any(name: &str, starts: &[&str]) -> bool {
 }
 
 fn name_and_kind(label: &str) -> (&str, FrameKind) {
-    for kind in [FrameKind::Kernel, FrameKind::Inlined, FrameKind::Jit] {
+    for kind in [FrameKind::Kernel, FrameKind::Inlined, FrameKind::Jit, FrameKind::Waker] {
         match label.strip_suffix(kind.suffix()) {
             Some(name) if name.ends_with(|c: char| !c.is_whitespace()) => return (name, kind),
             _ => {}
@@ -86,8 +95,11 @@ fn name_and_kind(label: &str) -> (&str, FrameKind) {
 pub fn measure(profile: &Profile) -> Measure {
     let (mut running, mut scheduler, mut locks) = (false, false, false);
     for stack in &profile.stacks {
-        let Some(&leaf) = stack.last() else { continue };
-        let leaf = &profile[profile[leaf].lines[0].function];
+        let mut functions = stack.iter().map(|&id| &profile[profile[id].lines[0].function]);
+        let Some(leaf) = functions.rfind(|it| it.kind != FrameKind::Waker && !it.is_woken_by())
+        else {
+            continue;
+        };
         match leaf.kind {
             FrameKind::Wait if starts_with_any(&leaf.name, &LOCK_WAITS) => locks = true,
             FrameKind::Wait => scheduler = true,

@@ -10,15 +10,16 @@ use fastrand::Rng;
 use super::{Options, read};
 use crate::output::{Format, pprof};
 use crate::profile::{
-    Accounting, Binary, FlatProfile, FrameKind, FrameView, Function, GroupBy, Line, Location,
-    Measure, Merger, Meta, Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice, Tally, Thread,
+    Accounting, Binary, Call, CallStats, FlatProfile, FrameKind, FrameView, Function, GroupBy,
+    Line, Location, Measure, Merger, Meta, Profile, ProfileBuilder, RowKey, Runtime, Sample, Slice,
+    Tally, Thread,
 };
 
 const SEEDS: std::ops::Range<u64> = 0..150;
 
 const PRINTABLE: &[&str] = &[
-    "main", "a", "b", ";", " ", " 1", " 2.5", "#", "<&>", "\"", "é", "_[k]", "[u8; 2]", "/",
-    "\u{a0}",
+    "main", "a", "b", ";", " ", " 1", " 2.5", "#", "<&>", "\"", "é", "_[k]", "_[w]", "[u8; 2]",
+    "/", "\u{a0}",
 ];
 const HOSTILE: &[&str] =
     &["main", ";", " 1", "\n", "\r", "\t", "\0", "\x1b[2J", "\u{202e}", "\u{feff}", "]]>", "# "];
@@ -64,23 +65,31 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
             supported: rng.bool(),
         }],
         measure,
-        calls: vec![],
+        calls: vec![CallStats {
+            name: text(rng, pieces),
+            buckets: (0..rng.usize(..9)).map(|_| (rng.u16(..704), rng.u64(..))).collect(),
+            total_ns: rng.u64(..),
+            max_ns: rng.u64(..),
+            running: rng.u64(..3),
+            longest_running_ns: rng.u64(..),
+        }],
+        slower_than: rng.bool().then(|| text(rng, pieces)),
     };
 
     let mut builder = ProfileBuilder::default();
     let locations: Vec<_> = (0..12).map(|_| random_location(rng, &mut builder, pieces)).collect();
     let locations: Vec<_> = locations.into_iter().map(|it| builder.location(it)).collect();
     for _ in 0..rng.usize(..40) {
-        let stack: Vec<_> = (0..rng.usize(1..8)).map(|_| locations[rng.usize(..12)]).collect();
-        let [comm, name, cgroup] = [(); 3].map(|()| text(rng, pieces).into());
-        let thread = Thread {
-            pid: rng.u32(..3),
-            tid: rng.u32(..3),
-            comm,
-            name,
-            cgroup,
-            ..Thread::default()
-        };
+        let mut stack: Vec<_> = (0..rng.usize(1..8)).map(|_| locations[rng.usize(..12)]).collect();
+        stack.extend(
+            rng.bool().then(|| builder.bare_location(&text(rng, pieces), FrameKind::Waker)),
+        );
+        let [comm, name, cgroup, lock] = [(); 4].map(|()| text(rng, pieces).into());
+        let call =
+            Call { name: text(rng, pieces).into(), bucket: rng.u16(..704), is_running: rng.bool() };
+        let call = Some(call).filter(|call| !call.name.is_empty());
+        let thread =
+            Thread { pid: rng.u32(..3), tid: rng.u32(..3), comm, name, cgroup, call, lock };
         let start = Duration::from_secs(rng.u64(..3));
         let count = rng.u64(1..1000);
         let (weight, longest_ns) = match meta.measure {
@@ -261,6 +270,7 @@ fn merging_the_halves_gives_the_whole() {
     for seed in SEEDS {
         let whole = random_profile(seed, PRINTABLE);
         let (mut first, mut second) = (whole.clone(), whole.clone());
+        second.meta.calls.clear();
         second.samples = first.samples.split_off(whole.samples.len() / 2);
         let mut merger = Merger::default();
         merger.add(first, "first").unwrap();

@@ -1,5 +1,6 @@
 //! Writes a profile in each format.
 
+pub mod calls;
 mod destination;
 pub mod diff;
 mod folded;
@@ -10,6 +11,7 @@ pub mod pprof;
 mod speedscope;
 pub mod svg;
 pub mod text;
+pub mod waits;
 
 pub use destination::Destination;
 pub use format::Format;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::iter::once;
 use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
@@ -10,10 +11,13 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, message};
+use serde_json::json;
 
 use crate::pprof::proto::{self, field};
-use crate::pprof::{self, COUNT, INTERPRETER_MARK, KIND_MARKS, NANOSECONDS, Notes, label};
-use crate::profile::{FunctionId, Measure, Profile, Thread};
+use crate::pprof::{
+    self, COUNT, INTERPRETER_MARK, KIND_MARKS, NANOSECONDS, Notes, SavedCall, label,
+};
+use crate::profile::{FrameKind, FunctionId, Measure, Profile, Thread, bucket_start_ns};
 use crate::text::printable;
 
 /// The user is waiting, and higher levels are much slower.
@@ -88,14 +92,18 @@ impl<'a> Encoder<'a> {
         let count = pprof::count_type(&meta.measure).map(|name| self.value_type((name, COUNT)));
         let weight = self.value_type(pprof::weight_type(&meta.measure));
         let notes = Notes {
-            format_version: pprof::FORMAT_VERSION,
+            format_version: pprof::format_version(self.profile),
             subject: meta.subject.clone(),
             group_by: meta.group_by.name().to_owned(),
             sampled_event: matches!(meta.measure, Measure::Event(_)),
             accounting: self.profile.accounting.clone(),
             runtimes: meta.runtimes.clone(),
+            slower_than: meta.slower_than.clone(),
+            calls: Vec::new(),
         };
-        let notes = format!("{}{}", pprof::NOTES_PREFIX, serde_json::json!(notes));
+        let calls = meta.calls.iter().map(|stats| json!({ "calls": [SavedCall::from(stats)] }));
+        let notes =
+            once(json!(notes)).chain(calls).map(|it| format!("{}{it}", pprof::NOTES_PREFIX));
         let start = meta.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
         let header = proto::Header {
             sample_types: count.into_iter().chain([weight]).collect(),
@@ -103,7 +111,7 @@ impl<'a> Encoder<'a> {
             duration_nanos: signed(meta.duration.as_nanos()),
             period_type: Some(weight),
             period: signed(meta.period),
-            comments: vec![self.string(meta.title()), self.string(notes)],
+            comments: once(meta.title()).chain(notes).map(|it| self.string(it)).collect(),
             default_sample_type: weight.name,
         };
         self.chunk.extend(header.encode_to_vec());
@@ -121,10 +129,22 @@ impl<'a> Encoder<'a> {
                 labels.push(proto::Label { key, number: number.into(), ..Default::default() });
             }
         }
+        let call = thread.call.as_ref();
+        if let Some(call) = call {
+            let (key, number_unit) = (self.string(label::LATENCY), self.string(NANOSECONDS));
+            let number = signed(bucket_start_ns(call.bucket));
+            labels.push(proto::Label { key, text: 0, number, number_unit });
+        }
         let own = [
             (label::COMM, &*thread.comm),
             (label::THREAD_NAME, &thread.name),
             (label::CGROUP, &thread.cgroup),
+            (label::CALL, call.map_or("", |call| &call.name)),
+            (
+                label::CALL_RUNNING,
+                if call.is_some_and(|call| call.is_running) { "true" } else { "" },
+            ),
+            (label::LOCK, &thread.lock),
         ];
         let own = own.map(|(key, text)| (Cow::from(key), printable(text)));
         for (key, text) in
@@ -215,7 +235,11 @@ impl<'a> Encoder<'a> {
     fn functions(&mut self) {
         for (index, (function, is_interpreter)) in (0..).zip(std::mem::take(&mut self.functions)) {
             let function = &self.profile[function];
-            let name = printable(&function.name);
+            let mut name = printable(&function.name);
+            if function.kind == FrameKind::Waker {
+                // Other tools go by the name, and must not add a waker to the waiter's own function.
+                name += function.kind.suffix();
+            }
             let kind_mark = KIND_MARKS.iter().find(|(kind, _)| *kind == function.kind);
             let kind_mark = kind_mark.map_or("", |(_, mark)| mark);
             let system_name = match (kind_mark, is_interpreter) {

@@ -1,5 +1,6 @@
 //! speedscope's file format: one profile of everything, then one per thread, heaviest first.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -57,13 +58,21 @@ impl Serialize for Stack<'_> {
 type Tallies<'a> = BTreeMap<(&'a [ShownFrameId], StackId), Tally>;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    // The viewer would give them the waiter's time as their own.
+    let mut profile = Cow::Borrowed(profile);
+    if profile.has_waker_frames() {
+        profile.to_mut().drop_waker_frames();
+    }
+    let profile = &*profile;
     let frames = ShownFrames::new(profile);
+    let own_threads = own_threads(profile);
     let mut everything = Tallies::new();
     let mut by_thread = BTreeMap::<ThreadId, Tallies<'_>>::new();
     for sample in &profile.samples {
         let key = (frames.roots(sample.thread), sample.stack);
         *everything.entry(key).or_default() += sample.tally;
-        *by_thread.entry(sample.thread).or_default().entry(key).or_default() += sample.tally;
+        let thread = own_threads[sample.thread.0 as usize];
+        *by_thread.entry(thread).or_default().entry(key).or_default() += sample.tally;
     }
 
     let title = profile.meta.title();
@@ -86,6 +95,16 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     };
     serde_json::to_writer(&mut *out, &file)?;
     writeln!(out)
+}
+
+/// For each entry of the table of threads, the first one that differs only in its call or lock.
+fn own_threads(profile: &Profile) -> Vec<ThreadId> {
+    let mut first = BTreeMap::new();
+    ((0..).zip(&profile.threads))
+        .map(|(id, it)| {
+            *first.entry((it.pid, it.tid, &it.comm, &it.name, &it.cgroup)).or_insert(ThreadId(id))
+        })
+        .collect()
 }
 
 fn thread_name(thread: &Thread) -> String {

@@ -3,37 +3,72 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use super::{calls, waits};
+use crate::profile::waits::{by_lock, by_place};
 use crate::profile::{FlatProfile, Profile, Row, RowKey, Tally, units};
 
 pub const DEFAULT_ROWS: usize = 50;
 /// A longer name pushes its own file to the right, rather than everyone's.
 const WIDEST_NAME: usize = 60;
 
+/// What the table's rows stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Function,
+    File,
+    Comm,
+    Pid,
+    Wait,
+    Lock,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
-    pub key: RowKey,
+    pub key: Sort,
     /// Rows past this many become one last line.
     pub rows: usize,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { key: RowKey::default(), rows: DEFAULT_ROWS }
+        Self { key: Sort::default(), rows: DEFAULT_ROWS }
     }
 }
 
 pub fn write(profile: &Profile, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# {}\n# {}", profile.meta.title(), profile.subtitle())?;
-    let FlatProfile { mut rows, total } = FlatProfile::new(profile, layout.key);
+    let Layout { key, rows } = layout;
+    let call_rows = if rows > DEFAULT_ROWS { rows } else { calls::ROWS };
+    for line in calls::lines(&profile.meta, call_rows) {
+        writeln!(out, "#{}", &line[1..])?;
+    }
+    match key {
+        Sort::Function => write_shares(profile, RowKey::Function, rows, out),
+        Sort::File => write_shares(profile, RowKey::File, rows, out),
+        Sort::Comm => write_shares(profile, RowKey::Comm, rows, out),
+        Sort::Pid => write_shares(profile, RowKey::Pid, rows, out),
+        Sort::Wait => waits::write(&by_place(profile), &waits::PLACES, rows, out),
+        Sort::Lock => waits::write(&by_lock(profile), &waits::LOCKS, rows, out),
+    }
+}
+
+fn write_shares(
+    profile: &Profile,
+    key: RowKey,
+    limit: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let FlatProfile { mut rows, total } = FlatProfile::new(profile, key);
     if rows.is_empty() {
         return Ok(());
     }
-    if let Some(rest) = rows.get(layout.rows..).and_then(remainder) {
-        rows.truncate(layout.rows);
+    if let Some(rest) = rows.get(limit..).and_then(remainder) {
+        rows.truncate(limit);
         rows.push(rest);
     }
 
-    let (name, file) = match layout.key {
+    let (name, file) = match key {
         RowKey::Function if rows.iter().any(|row| !row.file.is_empty()) => ("function", "file"),
         RowKey::Function => ("function", ""),
         RowKey::File => ("file", ""),

@@ -4,12 +4,23 @@
 
 pub mod proto;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Accounting, FrameKind, Measure, Runtime};
+use crate::profile::{
+    Accounting, CallStats, FrameKind, Measure, Profile, Runtime, bucket_of, bucket_start_ns,
+};
+use crate::text::printable;
 
 /// Rises only when an older reader would get a profile wrong. Additions keep the version.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
+
+/// The lowest version that reads `profile` right. Version 1 takes a waker's frames for the
+/// waiter's own.
+pub fn format_version(profile: &Profile) -> u32 {
+    if profile.has_waker_frames() { FORMAT_VERSION } else { 1 }
+}
 
 /// Starts the comment that holds [`Notes`]. pprof shows no comment that starts with `#`.
 pub const NOTES_PREFIX: &str = "#profiler ";
@@ -27,6 +38,46 @@ pub struct Notes {
     pub accounting: Accounting,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runtimes: Vec<Runtime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slower_than: Option<String>,
+    /// Each is written in a comment of its own, since a comment's size is limited.
+    #[serde(skip_serializing)]
+    pub calls: Vec<SavedCall>,
+}
+
+/// A [`CallStats`] that does not depend on how this release numbers its buckets.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedCall {
+    name: String,
+    /// The number of calls, by the shortest length in their bucket.
+    histogram_ns: BTreeMap<u64, u64>,
+    total_ns: u64,
+    max_ns: u64,
+    running: u64,
+    longest_running_ns: u64,
+}
+
+impl From<&CallStats> for SavedCall {
+    fn from(stats: &CallStats) -> Self {
+        let CallStats { total_ns, max_ns, running, longest_running_ns, .. } = *stats;
+        let histogram_ns =
+            stats.buckets.iter().map(|(&it, &count)| (bucket_start_ns(it), count)).collect();
+        let name = printable(&stats.name).into_owned();
+        Self { name, histogram_ns, total_ns, max_ns, running, longest_running_ns }
+    }
+}
+
+impl From<&SavedCall> for CallStats {
+    fn from(saved: &SavedCall) -> Self {
+        let SavedCall { total_ns, max_ns, running, longest_running_ns, .. } = *saved;
+        let mut buckets = BTreeMap::<_, u64>::new();
+        for (&ns, &count) in &saved.histogram_ns {
+            let sum = buckets.entry(bucket_of(ns)).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        Self { name: saved.name.clone(), buckets, total_ns, max_ns, running, longest_running_ns }
+    }
 }
 
 pub mod label {
@@ -38,6 +89,12 @@ pub mod label {
     pub const SLICE_START: &str = "slice_start";
     pub const SLICE_END: &str = "slice_end";
     pub const LONGEST_WAIT: &str = "longest_wait";
+    pub const CALL: &str = "call";
+    /// The shortest length in the call's bucket.
+    pub const LATENCY: &str = "latency";
+    /// Its value is `true`, and it is absent from finished calls.
+    pub const CALL_RUNNING: &str = "call_running";
+    pub const LOCK: &str = "lock";
 }
 
 pub const NANOSECONDS: &str = "nanoseconds";
@@ -53,7 +110,7 @@ pub const KIND_MARKS: [(FrameKind, &str); 8] = [
     (FrameKind::Unnamed, "_[unnamed]"),
     (FrameKind::Marker, "_[marker]"),
     (FrameKind::Wait, "_[wait]"),
-    (FrameKind::Waker, "_[w]"),
+    (FrameKind::Waker, "_[waker]"),
 ];
 
 /// Ends the `system_name` of a location's outermost function, after any mark of its kind, if the

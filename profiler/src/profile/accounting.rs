@@ -21,6 +21,8 @@ pub struct Accounting {
     pub counted_in_kernel: u64,
     /// How often the kernel paused the event to keep its rate down.
     pub throttled: u64,
+    /// Samples that `--hide-idle` or `--slower-than` dropped. They are not among `samples`.
+    pub filtered: u64,
     /// Truncated and lost samples, by reason.
     pub reasons: BTreeMap<String, u64>,
 }
@@ -53,6 +55,7 @@ impl std::ops::AddAssign<&Self> for Accounting {
         add(&mut self.missed, other.missed);
         add(&mut self.counted_in_kernel, other.counted_in_kernel);
         add(&mut self.throttled, other.throttled);
+        add(&mut self.filtered, other.filtered);
         for (reason, &count) in &other.reasons {
             add(self.reasons.entry(reason.clone()).or_default(), count);
         }

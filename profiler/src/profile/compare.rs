@@ -127,7 +127,8 @@ impl Comparison {
 }
 
 /// Drops what differs between two runs or builds of one program: pids, lines, binaries, what was
-/// inlined, and the addresses of unnamed code in a file that was rebuilt.
+/// inlined, and the addresses of unnamed code in a file that was rebuilt. The frames of wakers go
+/// too, since they are no part of the program's own time.
 fn make_alike(sides: [&mut Profile; 2]) {
     let comms = sides.each_ref().map(|profile| {
         let comms = profile.threads.iter().map(|thread| thread.comm.clone());
@@ -140,6 +141,7 @@ fn make_alike(sides: [&mut Profile; 2]) {
         .map(|profile| profile.binaries.iter().map(identity).collect::<BTreeSet<_>>());
 
     for profile in sides {
+        profile.drop_waker_frames();
         profile.meta.group_by = if has_roots { GroupBy::Comm } else { GroupBy::None };
         for location in &mut profile.locations {
             let build = location.binary.take().map(|id| identity(&profile.binaries[id.0 as usize]));

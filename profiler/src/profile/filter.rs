@@ -1,11 +1,12 @@
-//! Narrows a profile to some stacks, some processes or a span of time.
+//! Narrows a profile to some stacks, some processes, some calls or a span of time.
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
 use regex::Regex;
 
-use super::{FrameKind, Line, Profile, Sample, Slice};
+use super::{Accounting, FrameKind, Line, Profile, Sample, Slice, SlowerThan, Thread};
 
 /// The kernel keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
@@ -18,6 +19,9 @@ pub struct Filter {
     pub ignore: Vec<Regex>,
     pub pids: Vec<u32>,
     pub comms: Vec<String>,
+    pub hides_idle: bool,
+    /// A percentile is of all the inputs together, so this waits for [`Self::apply_to_merged`].
+    pub slower_than: Option<SlowerThan>,
 }
 
 impl Filter {
@@ -30,6 +34,15 @@ impl Filter {
                 || profile.samples.is_empty(),
             "it holds no pids; record with -o profile.pb.gz to keep them"
         );
+        ensure!(
+            self.slower_than.is_none()
+                || !profile.meta.calls.is_empty()
+                || profile.samples.is_empty(),
+            "it holds no calls; record with --call NAME -o profile.pb.gz to use --slower-than"
+        );
+        if self.hides_idle {
+            hide_idle(profile);
+        }
         let focused = stacks_matching(profile, &self.focus);
         let ignored = stacks_matching(profile, &self.ignore);
         let is_called = |comm: &str, wanted: &String| {
@@ -45,9 +58,71 @@ impl Filter {
         });
         Ok(())
     }
+
+    pub fn apply_to_merged(&self, profile: &mut Profile) {
+        if let Some(slower_than) = self.slower_than {
+            keep_slow_calls(profile, slower_than);
+        }
+    }
 }
 
-/// For each stack, whether any of its functions matches. `None` if there are no patterns.
+/// The filters of a recording that the kernel cannot apply.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecordingFilter {
+    pub hides_idle: bool,
+    pub slower_than: Option<SlowerThan>,
+}
+
+impl RecordingFilter {
+    /// What only the kernel knew stays in the accounting, which also says how much was dropped.
+    pub fn apply(self, mut profile: Profile) -> Profile {
+        let recorded = profile.accounting.clone();
+        if self.hides_idle {
+            hide_idle(&mut profile);
+        }
+        match self.slower_than {
+            Some(percentile @ SlowerThan::Percentile(_)) => {
+                keep_slow_calls(&mut profile, percentile)
+            }
+            // The kernel has compared each call's exact length.
+            length => profile.meta.slower_than = length.map(|length| length.to_string()),
+        }
+        let Accounting { samples, whole, truncated, lost, reasons, .. } = profile.accounting;
+        profile.accounting = Accounting {
+            filtered: recorded.samples.saturating_sub(samples),
+            counted_in_kernel: recorded.counted_in_kernel.min(samples),
+            samples,
+            whole,
+            truncated,
+            lost,
+            reasons,
+            ..recorded
+        };
+        profile
+    }
+}
+
+fn hide_idle(profile: &mut Profile) {
+    let is_idle = profile.idle_stacks();
+    retain(profile, |_, sample| !is_idle[sample.stack.0 as usize]);
+}
+
+/// A lost sample can have no call. It stays, since it may be of a slow one.
+fn keep_slow_calls(profile: &mut Profile, slower_than: SlowerThan) {
+    let first_buckets: HashMap<_, _> = (profile.meta.calls.iter())
+        .map(|stats| (&*stats.name, slower_than.first_bucket(Some(stats))))
+        .collect();
+    let otherwise = slower_than.first_bucket(None);
+    let is_kept = |thread: &Thread| {
+        (thread.call.as_ref())
+            .is_none_or(|call| call.bucket >= *first_buckets.get(&*call.name).unwrap_or(&otherwise))
+    };
+    let is_kept: Vec<_> = profile.threads.iter().map(is_kept).collect();
+    retain(profile, |_, sample| is_kept[sample.thread.0 as usize]);
+    profile.meta.slower_than = Some(slower_than.to_string());
+}
+
+/// For each stack, whether any of its own functions matches. `None` if there are no patterns.
 ///
 /// A script function matches by its name alone, and as it is shown, with or without its line.
 fn stacks_matching(profile: &Profile, patterns: &[Regex]) -> Option<Vec<bool>> {
@@ -56,6 +131,7 @@ fn stacks_matching(profile: &Profile, patterns: &[Regex]) -> Option<Vec<bool>> {
     let functions: Vec<_> = (profile.functions.iter())
         .map(|function| match function.kind {
             FrameKind::Script => matches(&function.name) || matches(&function.shown_name(0)),
+            FrameKind::Waker => false,
             _ => matches(&function.name),
         })
         .collect();

@@ -7,7 +7,9 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::names::{shown_name, with_id};
-use super::{FrameKind, GIL_WAIT, GroupBy, Line, Profile, Sample, StackId, Thread, ThreadId};
+use super::{
+    FrameKind, GIL_WAIT, GroupBy, Line, Profile, STOLEN, Sample, StackId, Thread, ThreadId,
+};
 
 /// An index into [`ShownFrames::all`]. Ids are in the order of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +36,10 @@ impl ShownFrame {
 
     pub fn is_gil_wait(&self) -> bool {
         self.kind == Some(FrameKind::Marker) && self.name == GIL_WAIT
+    }
+
+    pub fn is_stolen(&self) -> bool {
+        self.kind == Some(FrameKind::Wait) && self.name == STOLEN
     }
 
     /// The name with its `_[k]`-style suffix, such that every reader of folded text sees one frame.

@@ -54,6 +54,10 @@ impl Merger {
         self.subjects_differ |= ours.subject != theirs.subject;
         ours.add_runtimes(theirs.runtimes.iter().cloned());
         let end = |meta: &Meta| meta.start.map(|start| start + meta.duration);
+        if self.count > 1 {
+            ours.merge_calls(theirs, end(theirs) > end(ours));
+            ours.slower_than = ours.slower_than.take().or_else(|| theirs.slower_than.clone());
+        }
         let last = end(ours).max(end(theirs));
         ours.start = ours.start.into_iter().chain(theirs.start).min();
         ours.duration = match ours.start.zip(last) {

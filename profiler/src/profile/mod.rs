@@ -8,11 +8,13 @@ mod calls;
 pub mod compare;
 pub mod filter;
 mod frames;
+mod idle;
 mod merge;
 mod names;
 mod table;
 pub mod units;
 mod view;
+pub mod waits;
 
 use std::time::{Duration, SystemTime};
 
@@ -20,10 +22,10 @@ use serde::{Deserialize, Serialize};
 
 pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
-pub use calls::{Call, CallStats, SlowerThan};
+pub use calls::{Call, CallStats, SlowerThan, bucket_of, bucket_start_ns};
 pub use frames::{ShownFrame, ShownFrameId, ShownFrames};
 pub use merge::{Copier, Merger};
-pub use names::file_name;
+pub use names::{file_name, shortened};
 pub use table::{FlatProfile, Row, RowKey, rows_by_location};
 pub use view::{FrameView, NATIVE_CODE};
 
@@ -74,6 +76,16 @@ impl Profile {
         self[stack].iter().flat_map(|&id| &self[id].lines).map(|line| &self[line.function])
     }
 
+    /// The frames that say how the stack's thread waited. There are none if it was on a CPU.
+    pub fn wait_states(&self, stack: StackId) -> impl Iterator<Item = &Function> {
+        self.functions_of(stack).filter(|it| it.kind == FrameKind::Wait && !it.is_woken_by())
+    }
+
+    /// Whether the location is a frame of whoever ended a wait.
+    pub fn is_waker(&self, location: &Location) -> bool {
+        location.lines.first().is_some_and(|line| self[line.function].kind == FrameKind::Waker)
+    }
+
     /// The name of the sample's process. In folded text, that can only be the first frame.
     pub fn comm(&self, sample: &Sample) -> &str {
         match &*self[sample.thread].comm {
@@ -100,6 +112,8 @@ pub struct Meta {
     pub runtimes: Vec<Runtime>,
     /// Sorted by name, with no name twice: add to it with [`Meta::add_calls`].
     pub calls: Vec<CallStats>,
+    /// The value of `--slower-than`, if that left the samples of faster calls out.
+    pub slower_than: Option<String>,
 }
 
 impl Meta {
@@ -195,7 +209,16 @@ impl Function {
     pub fn is_gil_wait(&self) -> bool {
         self.kind == FrameKind::Marker && self.name == GIL_WAIT
     }
+
+    pub fn is_woken_by(&self) -> bool {
+        self.kind == FrameKind::Wait && self.name.starts_with(WOKEN_BY)
+    }
 }
+
+/// Starts the frame that names who ended a wait.
+pub const WOKEN_BY: &str = "[woken by ";
+/// The wait state of time that the hypervisor took from a running thread.
+pub const STOLEN: &str = "[stolen]";
 
 /// The marker that ends the user stack of a thread that wants Python's global interpreter lock.
 /// It is no [`FrameKind::Wait`], since such a thread can also be on a CPU.
@@ -226,6 +249,11 @@ impl FrameKind {
     /// Whether this is code of the sample's own thread.
     pub fn is_code(self) -> bool {
         !matches!(self, Self::Marker | Self::Wait | Self::Waker)
+    }
+
+    /// Whether a stack that ends in such a frame was off the CPU.
+    pub fn ends_wait(self) -> bool {
+        matches!(self, Self::Wait | Self::Waker)
     }
 
     /// What FlameGraph's tools expect after the name.

@@ -3,6 +3,8 @@
 use super::{FrameKind, Function};
 use crate::text::printable;
 
+const NAME_WIDTH: usize = 100;
+
 impl Function {
     /// The printable name, as in `main`, `main (app.c:9)` or `Till.tally (shop/till.py)`. A `line`
     /// of 0 is left out.
@@ -51,6 +53,14 @@ pub(super) fn shown_name(name: &str) -> String {
     match printable(name).trim() {
         "" => "[unknown]".to_owned(),
         name => name.to_owned(),
+    }
+}
+
+/// Cuts a name that would fill a line of a summary.
+pub fn shortened(name: &str) -> String {
+    match name.char_indices().nth(NAME_WIDTH) {
+        Some((cut, _)) => format!("{}…", &name[..cut]),
+        None => name.to_owned(),
     }
 }
 

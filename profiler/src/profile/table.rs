@@ -99,6 +99,7 @@ fn heading(profile: &Profile, location: &Location, line: &Line, key: RowKey) -> 
 }
 
 /// The rows of functions or files, with empty tallies, and for each location the row of each line.
+/// Rows of the kind [`FrameKind::Waker`] are among them, and belong in no table.
 pub fn rows_by_location(profile: &Profile, key: RowKey) -> (Vec<Row>, Vec<Vec<usize>>) {
     let mut headings = IndexSet::<Heading, RandomState>::default();
     let mut known = HashMap::default();
@@ -128,6 +129,9 @@ fn code_rows(profile: &Profile, key: RowKey) -> Vec<Row> {
     for (index, (stack, tally)) in profile.stacks.iter().zip(by_stack).enumerate() {
         let (mut leaf, mut code_leaf) = (None, None);
         for &row in stack.iter().flat_map(|location| &by_location[location.0 as usize]) {
+            if rows[row].kind == FrameKind::Waker {
+                continue;
+            }
             if std::mem::replace(&mut counted_for[row], index) != index {
                 rows[row].total += tally;
             }

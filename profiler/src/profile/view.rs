@@ -25,11 +25,14 @@ enum Role {
     Interpreter,
     OtherNative,
     NotCode,
+    /// The interpreter's own code, in a waker's stack that has script frames.
+    WakerInterpreter,
 }
 
 impl FrameView {
     fn keeps(self, role: Role, stack_has_script: bool) -> bool {
         match self {
+            Self::Mixed if role == Role::WakerInterpreter => false,
             Self::Mixed => role != Role::Interpreter || !stack_has_script,
             Self::Script => matches!(role, Role::Script | Role::NotCode),
             Self::Native => role != Role::Script,
@@ -51,11 +54,30 @@ impl Profile {
     /// As [`Self::view`], but returns `None` in place of a profile that stays as it is.
     pub fn changed_by(&self, view: FrameView) -> Option<Self> {
         let changes = match view {
-            FrameView::Mixed | FrameView::Native => self.has_script_frames(),
+            FrameView::Mixed => {
+                self.has_script_frames()
+                    || self.locations.iter().any(|it| it.is_interpreter && self.is_waker(it))
+            }
+            FrameView::Native => self.has_script_frames(),
             FrameView::Script => true,
             FrameView::All => false,
         };
         changes.then(|| self.copy_through(view))
+    }
+
+    /// Ends each stack at its `[woken by COMM]`. Stacks that become equal stay apart.
+    pub fn drop_waker_frames(&mut self) {
+        let is_waker: Vec<_> = self.locations.iter().map(|it| self.is_waker(it)).collect();
+        for stack in &mut self.stacks {
+            let last_own = stack.iter().rposition(|id| !is_waker[id.0 as usize]);
+            if let Some(last) = last_own.filter(|last| last + 1 < stack.len()) {
+                *stack = stack[..=last].into();
+            }
+        }
+    }
+
+    pub fn has_waker_frames(&self) -> bool {
+        self.functions.iter().any(|function| function.kind == FrameKind::Waker)
     }
 
     fn copy_through(&self, view: FrameView) -> Self {
@@ -81,6 +103,7 @@ impl Profile {
     fn role_of(&self, location: &Location) -> Role {
         match location.lines.first().map(|line| self[line.function].kind) {
             Some(FrameKind::Script) => Role::Script,
+            Some(FrameKind::Waker) if location.is_interpreter => Role::WakerInterpreter,
             Some(kind) if !kind.is_code() => Role::NotCode,
             _ if location.is_interpreter => Role::Interpreter,
             _ => Role::OtherNative,
@@ -107,7 +130,7 @@ impl StackCopier<'_> {
             let is_comm = self.starts_with_comm && depth == 0 && role(id) != Role::Script;
             if is_comm || self.view.keeps(role(id), has_script) {
                 kept.push(self.copier.location(id));
-            } else if std::mem::take(&mut needs_marker) {
+            } else if role(id) != Role::WakerInterpreter && std::mem::take(&mut needs_marker) {
                 kept.push(self.copier.to.bare_location(NATIVE_CODE, FrameKind::Marker));
             }
         }

@@ -59,7 +59,8 @@ impl<'a> Branch<'a> {
 
     /// The part whose stacks end in a wait.
     pub fn off_cpu(&self) -> Tally {
-        let is_wait = |id: &ShownFrameId| self.frames[id.0 as usize].kind == Some(FrameKind::Wait);
+        let is_wait =
+            |id: &ShownFrameId| self.frames[id.0 as usize].kind.is_some_and(FrameKind::ends_wait);
         let waits = self.stacks.iter().filter(|(frames, _)| frames.last().is_some_and(is_wait));
         waits.map(|(_, tally)| *tally).sum()
     }

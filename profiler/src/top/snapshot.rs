@@ -71,8 +71,8 @@ impl Snapshot {
         let by_stack = sum(profile.samples.iter().map(|sample| (sample.stack, sample.tally)));
         let call_stacks = (by_stack.into_iter())
             .map(|(stack, tally)| {
-                let rows = profile[stack].iter().flat_map(|id| &by_location[id.0 as usize]);
-                (rows.copied().collect(), tally)
+                let all = profile[stack].iter().flat_map(|id| &by_location[id.0 as usize]);
+                (all.copied().filter(|&row| rows[row].kind != FrameKind::Waker).collect(), tally)
             })
             .collect();
         Self {

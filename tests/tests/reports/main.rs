@@ -1,5 +1,6 @@
 //! Output formats, saved profiles, `report` and `diff`.
 
+mod calls;
 mod destinations;
 mod diff;
 mod flame_graph;
@@ -9,3 +10,4 @@ mod report;
 mod saved;
 mod scripts;
 mod support;
+mod wakers;

@@ -47,6 +47,23 @@ fn our_profile_survives_being_rewritten_by_go() {
 }
 
 #[test]
+fn go_filters_by_our_labels_and_keeps_calls_locks_and_wakers() {
+    let folder = Folder::with_calls();
+    folder.run("report v2.pb.gz -o again.pb.gz");
+    let (_, top) = go_top(&folder, "-sample_index=samples -tagfocus=lock=queue_lock again.pb.gz");
+    assert_eq!([top["work"].1, top["flush_[w]"].1], [5, 4]);
+    let (_, top) = go_top(&folder, "-sample_index=samples -tagfocus=latency=50ms:1s again.pb.gz");
+    assert_eq!([top["parse"].1, top["compress"].1], [5, 295]);
+
+    folder.shell("go tool pprof -proto again.pb.gz >rewritten");
+    for flags in ["--sort lock", "--slower-than p99", "--format folded"] {
+        let [theirs, ours] =
+            ["rewritten", "v2.pb.gz"].map(|it| folder.run(&format!("report {it} {flags}")));
+        assert_eq!(theirs, ours);
+    }
+}
+
+#[test]
 fn we_read_gos_profiles_with_the_totals_that_it_shows() {
     let program = Workload::build("self_profile.go", |source, output| {
         let mut go = Command::new("go");

@@ -40,11 +40,29 @@ fn format_version_1_stays_readable() {
 }
 
 #[test]
+fn format_version_2_stays_readable() {
+    assert_eq!(
+        Folder::with_calls().run("report v2.pb.gz --format folded"),
+        include_str!("../../fixtures/format-2.folded")
+    );
+}
+
+#[test]
+fn only_a_profile_with_wakers_needs_version_2() {
+    let folder = Folder::new();
+    for (stack, version) in [("app;[sleeping]", 1), ("app;[sleeping];[woken by a];f_[w]", 2)] {
+        folder.write("in.folded", format!("{stack} 5"));
+        let notes = folder.shell("$PROFILER report in.folded --format pprof | gunzip");
+        assert!(notes.contains(&format!(r#""format_version":{version}"#)), "{stack}");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let folder = Folder::with_fixture();
     folder
-        .shell(r#"gunzip <v1.pb.gz | LC_ALL=C sed 's/"format_version":1/"format_version":2/' >v2"#);
-    folder.expect("report v2", 1, "format version 2, and we read up to 1; upgrade profiler");
+        .shell(r#"gunzip <v1.pb.gz | LC_ALL=C sed 's/"format_version":1/"format_version":3/' >v3"#);
+    folder.expect("report v3", 1, "format version 3, and we read up to 2; upgrade profiler");
 }
 
 #[test]

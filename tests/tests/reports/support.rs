@@ -27,6 +27,19 @@ impl Folder {
         folder
     }
 
+    /// With one file, `v2.pb.gz`: a saved profile of format version 2, made by hand. It holds:
+    ///
+    /// - `work`: 495 calls of 1 ms, all in `parse`. 5 calls of 100 ms, each with 1 ms in `parse`,
+    ///   59 ms in `compress`, and 40 ms waiting for `queue_lock`, which `flush` released four times
+    ///   and `trim` once.
+    /// - `fetch`: 99 calls that wait 3 ms for the condition `jobs_ready`. One of 20 ms, with 19 ms
+    ///   in `load` waiting for a disk, and 1 ms stolen. One that has been in `hang` for 2 s.
+    pub fn with_calls() -> Self {
+        let folder = Self::new();
+        folder.write("v2.pb.gz", include_bytes!("../../fixtures/format-2.pb.gz"));
+        folder
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

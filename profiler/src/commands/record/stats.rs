@@ -1,10 +1,12 @@
 //! What `--stats` writes. Scripts read these keys, so none is ever renamed.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use crate::config::{Config, Mode};
+use crate::output::calls;
 use crate::profile::{Accounting, FrameKind, Profile, Runtime, Tally};
 
 #[derive(Serialize)]
@@ -27,6 +29,7 @@ pub struct Stats<'a> {
     pub unnamed_outcome: u64,
     weight: Weight,
     runtimes: &'a [Runtime],
+    calls: BTreeMap<&'a str, calls::Figures>,
 }
 
 /// These are in `unit`.
@@ -56,7 +59,7 @@ impl<'a> Stats<'a> {
             unit: profile.meta.unit(),
             duration_seconds: profile.meta.duration.as_secs_f64(),
             accounting: &profile.accounting,
-            admitted,
+            admitted: admitted.saturating_sub(profile.accounting.filtered),
             unnamed: unnamed.count,
             unnamed_outcome: if profile.meta.measure.is_wait() {
                 profile.meta.value(unnamed)
@@ -65,6 +68,7 @@ impl<'a> Stats<'a> {
             },
             weight: Weight { whole, truncated, lost },
             runtimes: &profile.meta.runtimes,
+            calls: profile.meta.calls.iter().map(|it| (&*it.name, it.into())).collect(),
         }
     }
 

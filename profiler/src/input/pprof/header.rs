@@ -60,6 +60,8 @@ pub fn notes(entries: &Entries<'_>) -> Result<Option<Notes>> {
             Some(all) => {
                 all.accounting += &notes.accounting;
                 all.runtimes.extend(notes.runtimes);
+                all.calls.extend(notes.calls);
+                all.slower_than = all.slower_than.take().or(notes.slower_than);
             }
             None => all = Some(notes),
         }
@@ -115,8 +117,10 @@ pub fn meta(
         group_by: group_by.unwrap_or_default(),
         runtimes: Vec::new(),
         calls: Vec::new(),
+        slower_than: notes.and_then(|notes| notes.slower_than.clone()),
     };
     meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
+    meta.add_calls(notes.into_iter().flat_map(|notes| notes.calls.iter().map(Into::into)));
     Ok((meta, Columns { width, weight, count, scale }))
 }
 

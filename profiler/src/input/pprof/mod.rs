@@ -13,8 +13,9 @@ use super::Options;
 use super::limits::{self, Budget};
 use crate::pprof::{INTERPRETER_MARK, KIND_MARKS, label, proto};
 use crate::profile::{
-    Accounting, Binary, BinaryId, FrameKind, Function, FunctionId, Line, Location, LocationId,
-    Measure, Profile, ProfileBuilder, Sample, Slice, StackId, Tally, Thread, ThreadId, file_name,
+    Accounting, Binary, BinaryId, Call, FrameKind, Function, FunctionId, Line, Location,
+    LocationId, Measure, Profile, ProfileBuilder, Sample, Slice, StackId, Tally, Thread, ThreadId,
+    bucket_of, file_name,
 };
 use wire::Entries;
 pub use wire::starts;
@@ -87,6 +88,10 @@ struct ThreadLabels {
     comm: i64,
     name: i64,
     cgroup: i64,
+    call: i64,
+    bucket: u16,
+    is_running: bool,
+    lock: i64,
 }
 
 impl Reader<'_> {
@@ -168,9 +173,14 @@ impl Reader<'_> {
             (before_interpreter.unwrap_or(marks), before_interpreter.is_some());
         let marked = KIND_MARKS.iter().find(|(_, known)| mark == known.as_bytes());
         let is_nameless = name_bytes.is_empty() && marked.is_none() && !is_interpreter;
+        let kind = marked.map_or(implied, |&(kind, _)| kind);
+        let mut name = self.entries.text(if is_nameless { system_name } else { name })?;
+        if kind == FrameKind::Waker {
+            name.truncate(name.strip_suffix(kind.suffix()).map_or(name.len(), str::len));
+        }
         let function = self.known.builder.function(Function {
-            name: self.entries.text(if is_nameless { system_name } else { name })?,
-            kind: marked.map_or(implied, |&(kind, _)| kind),
+            name,
+            kind,
             source_file: self.entries.text(filename)?,
         });
         self.known.function_ids.insert((id, implied), (function, is_interpreter));
@@ -198,6 +208,12 @@ impl Reader<'_> {
                 label::SLICE_START => slice.start = Duration::from_nanos(number),
                 label::SLICE_END => slice.end = Duration::from_nanos(number),
                 label::LONGEST_WAIT => tally.longest_ns = number,
+                // Other tools' users choose their own labels.
+                _ if !self.is_ours => {}
+                label::CALL => thread.call = entry.text,
+                label::LATENCY => thread.bucket = bucket_of(number),
+                label::CALL_RUNNING => thread.is_running = true,
+                label::LOCK => thread.lock = entry.text,
                 _ => {}
             }
         }
@@ -213,13 +229,16 @@ impl Reader<'_> {
         if let Some(&known) = self.known.threads.get(&labels) {
             return Ok(known);
         }
+        let ThreadLabels { bucket, is_running, .. } = labels;
+        let call = Call { name: self.text(labels.call)?.into(), bucket, is_running };
         let thread = Thread {
             pid: labels.pid,
             tid: labels.tid,
             comm: self.text(labels.comm)?.into(),
             name: self.text(labels.name)?.into(),
             cgroup: self.text(labels.cgroup)?.into(),
-            ..Thread::default()
+            call: Some(call).filter(|call| !call.name.is_empty()),
+            lock: self.text(labels.lock)?.into(),
         };
         let id = self.known.builder.thread(thread);
         self.known.threads.insert(labels, id);

@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::latencies::Latencies;
 use crate::profile::{
     Accounting, FrameKind, Measure, Profile, Row, RowKey, ShownFrame, ShownFrameId, ShownFrames,
     Slice, Tally, rows_by_location,
@@ -30,6 +31,7 @@ pub struct Data {
     processes: Vec<Process>,
     slices: Vec<Span>,
     samples: Samples,
+    latencies: Option<Latencies>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +68,8 @@ struct Samples {
     process: Vec<usize>,
     slice: Vec<usize>,
     value: Vec<u64>,
+    /// An index into the groups of [`Latencies`]. The column is empty if there are no calls.
+    group: Vec<usize>,
 }
 
 /// A frame, and its row in the function table. A root frame has none.
@@ -81,11 +85,13 @@ impl Data {
         ));
 
         let mut processes = IndexSet::<_, RandomState>::default();
+        let mut groups = IndexSet::<_, RandomState>::default();
         let mut tallies = BTreeMap::<_, Tally>::new();
         for (sample, &stack) in profile.samples.iter().zip(&stacks.of_sample) {
             let process = (profile.comm(sample), profile[sample.thread].pid);
             let slice = slices.partition_point(|&other| other < bounds(profile[sample.slice]));
-            *tallies.entry((stack, processes.insert_full(process).0, slice)).or_default() +=
+            let group = groups.insert_full(profile[sample.thread].call.as_ref()).0;
+            *tallies.entry((stack, processes.insert_full(process).0, slice, group)).or_default() +=
                 sample.tally;
         }
         let meta = &profile.meta;
@@ -98,7 +104,9 @@ impl Data {
             unit => (unit, false),
         };
         let mut samples = Samples::default();
-        for ((stack, process, slice), tally) in tallies {
+        let latencies = Latencies::new(meta, groups);
+        for ((stack, process, slice, group), tally) in tallies {
+            samples.group.extend(latencies.is_some().then_some(group));
             samples.stack.push(stack);
             samples.process.push(process);
             samples.slice.push(slice);
@@ -108,7 +116,7 @@ impl Data {
         let frame = |&(id, function): &FrameKey| PageFrame {
             name: frames[id].name.clone(),
             kind: kind_name(&frames[id]),
-            function,
+            function: function.filter(|_| frames[id].kind != Some(FrameKind::Waker)),
         };
         let function =
             |row: Row| PageFunction { name: row.name, file: row.file, is_code: row.kind.is_code() };
@@ -131,6 +139,7 @@ impl Data {
                 .map(|[start, end]| Span { start: start.as_secs_f64(), end: end.as_secs_f64() })
                 .collect(),
             samples,
+            latencies,
         }
     }
 }
@@ -150,6 +159,7 @@ fn kind_name(frame: &ShownFrame) -> &'static str {
         FrameKind::Unnamed => "unnamed",
         FrameKind::Marker if frame.is_gil_wait() => "gilWait",
         FrameKind::Marker => "marker",
+        FrameKind::Wait if frame.is_stolen() => "stolen",
         FrameKind::Wait => "wait",
         FrameKind::Waker => "waker",
     }

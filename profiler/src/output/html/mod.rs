@@ -3,6 +3,7 @@
 //! The script and the styles are in `page/src`.
 
 mod data;
+mod latencies;
 
 use std::io::{self, BufWriter, Write};
 
@@ -27,9 +28,12 @@ const MODULES: &[&str] = &[
     page_file!("selection.js"),
     page_file!("tree.js"),
     page_file!("palette.js"),
+    page_file!("comparison.js"),
     page_file!("paint.js"),
     page_file!("flame.js"),
+    page_file!("picker.js"),
     page_file!("timeline.js"),
+    page_file!("histogram.js"),
     page_file!("table.js"),
     page_file!("processes.js"),
     page_file!("header.js"),

@@ -50,6 +50,7 @@ pub enum Hue {
     WaitingKernel,
     Wait,
     GilWait,
+    Stolen,
     Waker,
     Marker,
 }
@@ -60,6 +61,7 @@ impl Hue {
         let Some(kind) = frame.and_then(|frame| frame.kind) else { return Self::Root };
         match (kind, activity) {
             _ if frame.is_some_and(ShownFrame::is_gil_wait) => Self::GilWait,
+            _ if frame.is_some_and(ShownFrame::is_stolen) => Self::Stolen,
             (FrameKind::Marker, _) => Self::Marker,
             (FrameKind::Wait, _) => Self::Wait,
             (FrameKind::Waker, _) => Self::Waker,
@@ -96,6 +98,7 @@ impl Hue {
             Self::WaitingKernel => ("off CPU, kernel", [142, 136, 232], [168, 162, 244]),
             Self::Wait => ("wait state", [56, 190, 236], [96, 214, 250]),
             Self::GilWait => ("GIL wait", [250, 236, 70], [250, 236, 70]),
+            Self::Stolen => ("stolen", [168, 168, 96], [168, 168, 96]),
             Self::Waker => ("waker", [244, 132, 190], [250, 168, 212]),
             Self::Marker => ("incomplete", [140, 140, 140], [156, 156, 156]),
         }

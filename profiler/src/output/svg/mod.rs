@@ -51,7 +51,7 @@ fn activity(measure: &Measure, frames: &ShownFrames<'_>, node: &Node<'_, Tally>)
         Measure::WallTime => {}
         _ => return Activity::Running,
     }
-    let is_wait = |leaf: &ShownFrameId| frames[*leaf].kind == Some(FrameKind::Wait);
+    let is_wait = |leaf: &ShownFrameId| frames[*leaf].kind.is_some_and(FrameKind::ends_wait);
     let waits = node.stacks.iter().filter(|(stack, _)| stack.last().is_some_and(is_wait));
     let waited: Tally = waits.map(|&(_, tally)| tally).sum();
     // Any busy function is preempted now and then, and any sleeper runs a little.

@@ -30,6 +30,7 @@ pub fn block(frame: Option<&ShownFrame>, off_cpu: f64) -> Style {
     let shades: &[u8] = match frame.and_then(|frame| frame.kind) {
         None => &[247],
         _ if frame.is_some_and(ShownFrame::is_gil_wait) => &[227],
+        _ if frame.is_some_and(ShownFrame::is_stolen) => &[143],
         Some(FrameKind::Marker) => &[244],
         Some(FrameKind::Wait) => &[81],
         Some(FrameKind::Waker) => &[211, 218],

@@ -6,18 +6,22 @@ use indicatif::HumanCount;
 use profiler_common::reason::Reason;
 
 use super::stats::Stats;
-use crate::profile::{Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally};
+use crate::output::calls;
+use crate::profile::{
+    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally, shortened,
+};
 use crate::symbols;
 
 const ROWS: usize = 5;
-const NAME_WIDTH: usize = 100;
 /// A cause, such as a reason for truncation, is mentioned from this share on.
 const NOTABLE_PERCENT: f64 = 1.0;
 
 pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
     let accounting = &profile.outcomes();
     if profile.samples.is_empty() {
-        return log::warn!("no samples: {}", why_empty(&profile.meta.measure));
+        print_calls(profile);
+        let why = why_filtered(profile).unwrap_or_else(|| why_empty(&profile.meta.measure));
+        return log::warn!("no samples: {why}");
     }
     if log::log_enabled!(log::Level::Info) {
         let [whole, truncated, lost, unnamed] =
@@ -27,6 +31,7 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
             "{}: {whole} whole, {truncated} truncated, {lost} lost, {unnamed} unnamed",
             profile.subtitle()
         );
+        print_calls(profile);
         match profile.meta.measure {
             Measure::OffCpuTime | Measure::LockTime => {}
             Measure::WallTime => print_hottest(&on_cpu(profile), profile.total()),
@@ -54,11 +59,21 @@ fn why_empty(measure: &Measure) -> &'static str {
     }
 }
 
-fn shortened(name: &str) -> String {
-    match name.char_indices().nth(NAME_WIDTH) {
-        Some((cut, _)) => format!("{}…", &name[..cut]),
-        None => name.to_owned(),
-    }
+fn why_filtered(profile: &Profile) -> Option<&'static str> {
+    let was_called = profile.meta.calls.iter().any(|it| it.count() > 0 || it.running > 0);
+    Some(match () {
+        () if profile.accounting.filtered > 0 => "--hide-idle or --slower-than left none",
+        () if profile.meta.calls.is_empty() => return None,
+        () if !was_called => "the targets made none of these calls; check --call and the targets",
+        () if profile.meta.slower_than.is_some() => {
+            "none fell in a call that slow; lower --slower-than"
+        }
+        () => "none fell inside these calls; record for longer, or raise --frequency",
+    })
+}
+
+fn print_calls(profile: &Profile) {
+    calls::lines(&profile.meta, calls::ROWS).iter().for_each(|line| log::info!("{line}"));
 }
 
 fn on_cpu(profile: &Profile) -> Profile {

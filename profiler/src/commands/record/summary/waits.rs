@@ -1,43 +1,19 @@
 //! The part of the closing summary that says where threads waited.
 
-use std::cmp::Reverse;
-use std::time::Duration;
+use super::{NOTABLE_PERCENT, ROWS};
+use crate::output::waits;
+use crate::profile::waits::by_place;
+use crate::profile::{Function, Profile, StackId, Tally};
 
-use foldhash::HashMap;
-use indicatif::HumanCount;
+const IDLE_ROWS: usize = 2;
 
-use super::{NOTABLE_PERCENT, ROWS, shortened};
-use crate::profile::{FrameKind, Function, Profile, StackId, Tally, file_name, units};
-use crate::text::printable;
-
-const CALLERS_SHOWN: usize = 3;
-
-/// Prints the table of the waits that took the most time.
+/// Prints the waits that took the most time: first those that held work up, then idle threads.
 pub fn print(profile: &Profile) {
-    let mut by_stack = HashMap::<_, Tally>::default();
-    for sample in &profile.samples {
-        *by_stack.entry((profile.comm(sample), sample.stack)).or_default() += sample.tally;
-    }
-    let mut by_text = HashMap::<_, Tally>::default();
-    for ((comm, stack), tally) in by_stack {
-        if let Some(text) = describe_wait(profile, stack) {
-            *by_text.entry((comm, text)).or_default() += tally;
-        }
-    }
-    let mut rows = Vec::from_iter(by_text);
-    rows.sort_by(|a, b| (Reverse(a.1.weight), &a.0).cmp(&(Reverse(b.1.weight), &b.0)));
-    let time = |nanos| units::time(Duration::from_nanos(nanos));
-    log::info!("{:>10} {:>9} {:>9} {:>9}  stack", "count", "total", "mean", "longest");
-    for ((comm, text), tally) in rows.iter().take(ROWS) {
-        let (count, mean) =
-            (HumanCount(tally.count).to_string(), time(tally.weight / tally.count.max(1)));
-        let stack = format!("{comm}: {text}");
-        log::info!(
-            "{count:>10} {:>9} {mean:>9} {:>9}  {}",
-            time(tally.weight),
-            time(tally.longest_ns),
-            printable(&stack)
-        );
+    let (idle, busy): (Vec<_>, Vec<_>) = by_place(profile).into_iter().partition(|it| it.is_idle);
+    let idle_rows = IDLE_ROWS.max(ROWS.saturating_sub(busy.len()));
+    log::info!("{}", waits::heading("stack"));
+    for row in busy.iter().take(ROWS).chain(idle.iter().take(idle_rows)) {
+        log::info!("{}", waits::line(row, 0));
     }
 }
 
@@ -58,59 +34,6 @@ pub fn for_the_gil(profile: &Profile) -> Option<String> {
     }
 }
 
-/// The innermost callers and the state, as in `main > nap > usleep [sleeping]`. `None` for time on
-/// a CPU.
-fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
-    let is_state = |function: &&Function| function.kind == FrameKind::Wait;
-    profile.functions_of(stack).find(is_state)?;
-    let state: Vec<_> = (profile.functions_of(stack))
-        .filter(|function| is_state(function) || function.is_gil_wait())
-        .map(|function| function.name.as_str())
-        .collect();
-    let callers = script_callers(profile, stack).unwrap_or_else(|| native_callers(profile, stack));
-    let shown: Vec<_> = callers[callers.len().saturating_sub(CALLERS_SHOWN)..]
-        .iter()
-        .map(|function| shortened(&function.shown_name(0)))
-        .collect();
-    Some(format!("{} {}", shown.join(" > "), state.join(" ")))
-}
-
-/// The script functions, and the first named native function under them. Returns `None` if the
-/// stack has no script frame.
-fn script_callers(profile: &Profile, stack: StackId) -> Option<Vec<&Function>> {
-    let is_script = |function: &&Function| function.kind == FrameKind::Script;
-    let functions: Vec<_> = profile.functions_of(stack).collect();
-    let innermost = functions.iter().rposition(is_script)?;
-    let under = &functions[innermost..];
-    // The marker says more than `pthread_cond_timedwait` does.
-    let is_gil_wait = under.iter().any(|function| function.is_gil_wait());
-    let callee = under.iter().find(|function| function.kind == FrameKind::User && !is_gil_wait);
-    Some(functions.iter().copied().filter(is_script).chain(callee.copied()).collect())
-}
-
-/// The named functions of user code, or all other frames if there are none.
-fn native_callers(profile: &Profile, stack: StackId) -> Vec<&Function> {
-    let (mut callers, mut others) = (Vec::new(), Vec::new());
-    // The C library's inner functions would crowd out the callers that matter.
-    let mut own_code_ends = 0;
-    for location in profile[stack].iter().map(|&id| &profile[id]) {
-        let file = location.binary.map_or("", |binary| file_name(&profile[binary].path));
-        for function in location.lines.iter().map(|line| &profile[line.function]) {
-            match function.kind {
-                FrameKind::Wait => {}
-                _ if function.is_gil_wait() => {}
-                FrameKind::User | FrameKind::Jit => callers.push(function),
-                _ => others.push(function),
-            }
-        }
-        if !file.starts_with("libc.so") && !file.starts_with('[') && !file.is_empty() {
-            own_code_ends = callers.len();
-        }
-    }
-    callers.truncate(if own_code_ends > 0 { own_code_ends + 1 } else { usize::MAX });
-    if callers.is_empty() { others } else { callers }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,29 +44,6 @@ mod tests {
     fn shown(folded: &str) -> Profile {
         let profile = crate::input::read(folded.as_bytes(), &Default::default()).unwrap();
         profile.view(FrameView::Mixed).into_owned()
-    }
-
-    fn described(stack: &str) -> Option<String> {
-        let profile = shown(&format!("{stack} 1"));
-        describe_wait(&profile, profile.samples[0].stack)
-    }
-
-    #[test]
-    fn a_wait_is_described_by_its_script_callers_and_every_state() {
-        let script =
-            "app;main;run (a/b.py)_[j];PyObject_Call;pay (a/b.py:3)_[j];qsort;key (a/c.py)_[j]";
-        assert_eq!(
-            described(&format!("{script};{GIL};schedule_[k];[sleeping]")).unwrap(),
-            "run (a/b.py) > pay (a/b.py) > key (a/c.py) [waiting for the GIL] [sleeping]"
-        );
-        assert_eq!(
-            described(&format!("{script};execute;fetch;wait;poll;schedule_[k];[sleeping]"))
-                .unwrap(),
-            "pay (a/b.py) > key (a/c.py) > execute [sleeping]"
-        );
-        assert_eq!(described("app;main;nap;[sleeping]").unwrap(), "app > main > nap [sleeping]");
-        assert_eq!(described(script), None);
-        assert_eq!(described(&format!("{script};{GIL}")), None);
     }
 
     #[test]

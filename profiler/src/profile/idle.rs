@@ -1,0 +1,198 @@
+//! Tells waits for work from waits that hold work up, by the names in their stacks.
+//!
+//! In doubt, a wait is not idle: hiding contention does more harm than showing a parked thread.
+
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+
+use super::{FrameKind, Function, Profile, StackId, file_name};
+
+/// The states of an idle thread. Any other is a wait for a disk, a CPU or a kernel lock.
+const ASLEEP: [&str; 2] = ["[sleeping]", "[futex]"];
+
+/// Locks and I/O that are built on the functions below. One of these overrules them all.
+const BUSY: &[&str] = &[
+    r"pthread_(mutex|rwlock)_\w*lock|lll_(clock)?lock",
+    r"(?i)(mutex|rwlock)(<.*>)?>?::(lock|read|write|try_lock|wait_for_readers)",
+    r"^(take_gil|gvl_acquire|runtime\.lock|ObjectMonitor::[eE]nter)|locks.Reentrant\w*Lock",
+    r"^(mutex_lock|__mutex_lock|rwsem_down|io_schedule)",
+    r"^(sock_(recv|send)(all|_into|_guts|_impl)|internal_connect|_ssl__SSL|pqWait|getaddrinfo)",
+];
+
+/// Functions that mean a wait for work wherever they are in the stack.
+const IDLE: &[&str] = &[
+    r"^_*pthread_(cond_(timed|clock)?wait|(clock|timed)?join)",
+    r"^std::.*(condition_variable\w*::_*wait|thread::join)",
+    r"Condvar>?::wait|JoinHandle.*::join|[tT]hread>?::park|Parker>?::park",
+    r"^<?(std::sync::mp[ms]c|crossbeam_channel)::.*::recv|^<?rayon_core::sleep::",
+    r"^<?tokio::runtime::.*::park",
+    r"^runtime\.(stopm|stoplockedm|mPark|notetsleepg|sysmon|netpoll|templateThread)(\.abi0)?$",
+    r"^(ep_poll|do_epoll_p?wait|do_select|do_poll|do_sys_poll|inet_csk_accept|unix_accept)\b",
+    r"^(do_wait|kernel_wait4|do_sigtimedwait|sigsuspend|signalfd_read\w*|inotify_read)\b",
+    r"^__\w+_sys_(pause|epoll_p?wait2?|p?poll|p?select6?|accept4?|wait4|waitid)$",
+];
+
+/// The C library's waits. A program can have a `poll` of its own, so these must be innermost.
+const IDLE_IF_INNERMOST: &[&str] = &[concat!(
+    r"^(_*GI_)?_*(libc_)?(epoll_p?wait2?|p?poll|p?select(64)?|accept4?|pause",
+    r"|sig(wait|timedwait|waitinfo|suspend)|wait(4|pid|id)(_time64)?)(@.*)?$"
+)];
+
+/// The main loops of kernel threads, which are idle only if they call the scheduler themselves.
+const KERNEL_LOOPS: &[&str] = &[
+    r"^(worker_thread|rescuer_thread|smpboot_thread_fn|kthreadd|kthread_worker_fn|io_wq_worker)\b",
+    r"^(rcu_gp_kthread|rcu_gp_fqs_loop|rcu_tasks_\w+|rcu_nocb_\w+|irq_thread|irq_wait_for_\w+)\b",
+    r"^(kswapd\w*|kcompactd|khugepaged\w*|ksm_scan_thread|oom_reaper|kjournald2|kauditd_thread)\b",
+    r"^(watchdog|devtmpfs_work_loop|scsi_error_handler|xfsaild|psi_\w*poll_worker)\b",
+];
+
+/// Python's waits for work, by file. They count only as the innermost script frame.
+const IDLE_SCRIPTS: &[(&str, &[&str])] = &[
+    ("threading.py", &["wait", "join", "_wait_for_tstate_lock", "_shutdown"]),
+    ("queue.py", &["get"]),
+    ("selectors.py", &["select"]),
+    ("socket.py", &["accept"]),
+    ("thread.py", &["_worker"]),
+];
+/// A socket with a timeout waits for its data in `poll`.
+const BUSY_SCRIPTS: &[(&str, &[&str])] = &[
+    ("socket.py", &["readinto", "write", "create_connection"]),
+    ("ssl.py", &["read", "send", "do_handshake"]),
+];
+
+/// What a function's name says about a wait under it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sign {
+    Busy,
+    Idle,
+    IdleIfInnermost,
+    KernelLoop,
+    None,
+}
+
+static SIGNS: LazyLock<[(RegexSet, Sign); 4]> = LazyLock::new(|| {
+    [
+        (BUSY, Sign::Busy),
+        (IDLE, Sign::Idle),
+        (IDLE_IF_INNERMOST, Sign::IdleIfInnermost),
+        (KERNEL_LOOPS, Sign::KernelLoop),
+    ]
+    .map(|(patterns, sign)| {
+        let set = RegexSet::new(patterns);
+        (set.expect("the patterns are valid"), sign)
+    })
+});
+
+fn sign_of(function: &Function) -> Sign {
+    match function.kind {
+        _ if function.is_gil_wait() => Sign::Busy,
+        FrameKind::User | FrameKind::Inlined | FrameKind::Kernel | FrameKind::Jit => {
+            let found = SIGNS.iter().find(|(names, _)| names.is_match(&function.name));
+            found.map_or(Sign::None, |&(_, sign)| sign)
+        }
+        _ => Sign::None,
+    }
+}
+
+fn is_listed(script: &Function, list: &[(&str, &[&str])]) -> bool {
+    let method = script.name.rsplit('.').next().unwrap_or_default();
+    list.iter()
+        .any(|(file, names)| file_name(&script.source_file) == *file && names.contains(&method))
+}
+
+impl Profile {
+    /// For each stack, whether it is a wait for work.
+    pub fn idle_stacks(&self) -> Vec<bool> {
+        let mut signs = vec![None; self.functions.len()];
+        let mut is_idle = |stack: StackId| {
+            if !self.wait_states(stack).next().is_some_and(|it| ASLEEP.contains(&&*it.name)) {
+                return false;
+            }
+            let lines = self[stack].iter().flat_map(|&id| &self[id].lines);
+            let frames = lines.map(|line| {
+                let (function, known) =
+                    (&self[line.function], &mut signs[line.function.0 as usize]);
+                (function, *known.get_or_insert_with(|| sign_of(function)))
+            });
+            is_idle_sleep(&frames.collect::<Vec<_>>())
+        };
+        (0..self.stacks.len() as u32).map(|stack| is_idle(StackId(stack))).collect()
+    }
+}
+
+fn is_idle_sleep(frames: &[(&Function, Sign)]) -> bool {
+    let of_kind = |kind| frames.iter().filter(move |(function, _)| function.kind == kind);
+    let has = |sign| frames.iter().any(|&(_, other)| other == sign);
+    let script = of_kind(FrameKind::Script).next_back();
+    let script_is = |list| script.is_some_and(|(script, _)| is_listed(script, list));
+    if has(Sign::Busy) || script_is(BUSY_SCRIPTS) {
+        return false;
+    }
+    let innermost = of_kind(FrameKind::User).rfind(|(it, _)| !it.name.contains("syscall_c"));
+    let before_scheduler = (of_kind(FrameKind::Kernel))
+        .take_while(|(it, _)| !it.name.trim_start_matches('_').starts_with("schedule"))
+        .last();
+    has(Sign::Idle)
+        || script_is(IDLE_SCRIPTS)
+        || innermost.is_some_and(|&(_, sign)| sign == Sign::IdleIfInnermost)
+        || before_scheduler.is_some_and(|&(_, sign)| sign == Sign::KernelLoop)
+}
+
+#[cfg(test)]
+mod tests {
+    fn is_idle(stack: &str) -> bool {
+        let folded = format!("app;{stack} 1");
+        crate::input::read(folded.as_bytes(), &Default::default()).unwrap().idle_stacks()[0]
+    }
+
+    #[test]
+    fn waits_for_work_are_idle() {
+        for stack in [
+            "main;pthread_cond_wait;__futex_abstimed_wait_common;futex_wait_[k]",
+            "main;__pthread_clockjoin_ex",
+            "std::condition_variable::wait(std::unique_lock<std::mutex>&)",
+            "libc.so.6+0x12;do_epoll_wait_[k];ep_poll_[k];schedule_[k]",
+            "main;__GI___poll",
+            "main;__libc_accept;__syscall_cancel;__syscall_cancel_arch",
+            "main;waitpid",
+            "kthread_[k];worker_thread_[k];schedule_[k];__schedule_[k]",
+            "Queue.get (queue.py)_[j];Condition.wait (threading.py)_[j];_PyMutex_LockTimed",
+            "Thread.join (threading.py)_[j];Thread._wait_for_tstate_lock (threading.py)_[j];sem_wait",
+            "_worker (concurrent/futures/thread.py)_[j];sem_wait",
+            "runtime.findRunnable;runtime.stopm;runtime.futex",
+            "std::sync::mpmc::list::Channel<T>::recv;std::thread::park;syscall",
+            "<std::sys::sync::condvar::futex::Condvar>::wait;syscall",
+        ] {
+            assert!(is_idle(&format!("{stack};[sleeping]")), "{stack}");
+        }
+        assert!(is_idle("pthread_cond_wait;[futex];[woken by app];pthread_mutex_unlock_[w]"));
+    }
+
+    #[test]
+    fn locks_io_and_sleeps_are_not() {
+        for stack in [
+            "main;pthread_mutex_lock;__lll_lock_wait",
+            "main;pthread_cond_wait;__pthread_mutex_cond_lock",
+            "main;pthread_rwlock_wrlock",
+            "parking_lot::raw_mutex::RawMutex::lock_slow;ThreadParker::park",
+            "ObjectMonitor::enter;pthread_cond_wait",
+            "Event.wait (threading.py)_[j];pthread_cond_timedwait;[waiting for the GIL]",
+            "_worker (concurrent/futures/thread.py)_[j];pay (shop/till.py)_[j];sem_wait",
+            "SocketIO.readinto (socket.py)_[j];poll;do_sys_poll_[k]",
+            "main;poll;read;pipe_read_[k]",
+            "main;clock_nanosleep",
+            "worker_thread_[k];process_one_work_[k];msleep_[k];schedule_[k]",
+        ] {
+            assert!(!is_idle(&format!("{stack};[sleeping]")), "{stack}");
+        }
+        for stack in [
+            "pthread_cond_wait",
+            "pthread_cond_wait;[waiting for cpu];[behind make]",
+            "epoll_wait;[disk wait]",
+            "read;[sleeping];[woken by app];pthread_cond_wait_[w]",
+        ] {
+            assert!(!is_idle(stack), "{stack}");
+        }
+    }
+}
