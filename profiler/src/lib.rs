@@ -17,6 +17,7 @@ mod config;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod input;
+mod limits;
 mod output;
 mod plan;
 mod pprof;
@@ -44,7 +45,7 @@ pub fn main() -> ExitCode {
     let cli = cli::Cli::from_env();
     terminal::init(cli.verbosity.level());
     commands::run(cli.into_command()).unwrap_or_else(|error| {
-        log::error!("{error:#}");
+        log::error!("{}", limits::with_cause(&error));
         commands::exit_code(&error)
     })
 }

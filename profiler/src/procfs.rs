@@ -10,7 +10,9 @@ use profiler_common::stack::ProgramId;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-/// An executable mapping.
+use crate::limits::NoteLimit;
+
+/// A mapping.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub start: u64,
@@ -34,6 +36,19 @@ impl MappedFile {
     pub fn is_vdso(&self) -> bool {
         self.inode == 0 && self.path.as_os_str() == "[vdso]"
     }
+
+    /// A memfd and anonymous huge pages count as deleted too.
+    pub fn is_deleted(&self) -> bool {
+        self.path.as_os_str().as_bytes().ends_with(b" (deleted)")
+    }
+}
+
+/// What a `maps` file shows, in order.
+#[derive(Default)]
+pub struct Regions {
+    pub code: Vec<Region>,
+    /// The private mappings of files that are not executable, as the rest of a library's are.
+    pub data: Vec<Region>,
 }
 
 /// A thread id works here too.
@@ -54,16 +69,19 @@ pub fn folder(pid: u32, tid: u32) -> Option<PathBuf> {
     })
 }
 
-/// The executable mappings in `folder`, if they are those of `program`.
-pub fn regions(folder: &Path, program: &ProgramId) -> Option<Vec<Region>> {
-    let maps = std::fs::read(folder.join("maps")).ok()?;
+/// The mappings in `folder`, if they are those of `program`.
+pub fn regions(folder: &Path, program: &ProgramId) -> Option<Regions> {
+    let maps = std::fs::read(folder.join("maps")).note_limit().ok()?;
     // Read second, so that an exec in between shows.
     let stat = std::fs::read(folder.join("stat")).ok()?;
     (landmarks(&stat)? == (program.end_code, program.start_stack)).then_some(())?;
     // Paths here start at our root, but perf's records start at the process's.
     let root = folder.join("root").read_link().ok()?;
-    let mut regions: Vec<_> = parse_maps(&maps).collect();
-    for Region { file, .. } in &mut regions {
+    let is_data = |access: &str| access.ends_with("-p");
+    let data = maps.split(|&byte| byte == b'\n').filter_map(|line| parse_line(line, is_data));
+    let data = data.filter(|region| region.file.inode != 0).collect();
+    let mut regions = Regions { code: parse_maps(&maps).collect(), data };
+    for Region { file, .. } in regions.code.iter_mut().chain(&mut regions.data) {
         if let Ok(inside) = file.path.strip_prefix(&root) {
             file.path = Path::new("/").join(inside).into();
         }
@@ -73,8 +91,13 @@ pub fn regions(folder: &Path, program: &ProgramId) -> Option<Vec<Region>> {
 
 /// The process's working folder, inside its own root.
 pub fn working_folder(folder: &Path) -> Option<PathBuf> {
-    let [working, root] = ["cwd", "root"].map(|link| folder.join(link).read_link().ok());
-    Some(Path::new("/").join(working?.strip_prefix(root?).ok()?))
+    linked_path(folder, "cwd")
+}
+
+/// Where a link in the process's folder leads, inside its own root.
+pub fn linked_path(folder: &Path, link: &str) -> Option<PathBuf> {
+    let [path, root] = [link, "root"].map(|link| folder.join(link).read_link().ok());
+    Some(Path::new("/").join(path?.strip_prefix(root?).ok()?))
 }
 
 /// The process's name.

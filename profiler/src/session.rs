@@ -24,7 +24,7 @@ use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
 use crate::unwind::Unwinder;
-use crate::{plan, preflight, sources};
+use crate::{limits, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
@@ -44,6 +44,7 @@ pub struct Session {
 impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
+        limits::prepare();
         let source = sources::of(&config);
         let plan = plan::resolve(&config, &*source)?;
         let targets = LivingTargets::find(&config.targets)?;
@@ -184,7 +185,7 @@ fn start_sampling(
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
-    Builder::new().name(name.to_owned()).spawn(run).map(drop).context("cannot start a thread")
+    Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(limits::thread_failure)
 }
 
 #[cfg(test)]

@@ -36,6 +36,7 @@ const LAYERS: &[&str] = &[
     "profile",
     "terminal",
     "signals",
+    "limits",
     "sudo",
     "usage",
     "text",

@@ -37,6 +37,11 @@ pub fn parse(bytes: &[u8]) -> Option<Elf<'_>> {
     (work <= MOST_NAME_WORK).then_some(elf)
 }
 
+/// Whether the section table is there. The loader needs none, so some tools drop it.
+pub fn has_sections(bytes: &[u8]) -> bool {
+    parse(bytes).is_some_and(|elf| elf.sections().any(|section| section.address() != 0))
+}
+
 /// A section's bytes as they are in the file, unless there are none.
 pub fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<&'a [u8]> {
     elf.section_by_name(name)?.data().ok().filter(|bytes| !bytes.is_empty())

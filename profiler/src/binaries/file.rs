@@ -12,7 +12,8 @@ pub struct CodeFile {
     path: PathBuf,
     root: Option<Arc<Root>>,
     place: Place,
-    bytes: Mapped,
+    start: u64,
+    bytes: Arc<Mapped>,
     stamp: Stamp,
     layout: Layout,
     frames: OnceLock<FrameIndex>,
@@ -22,20 +23,21 @@ impl CodeFile {
     /// For a file of our own, which is on no target's mount.
     pub fn local(file: &File, path: PathBuf) -> io::Result<Self> {
         let place = Place::File(Status::cached(file)?.stamp.device, path.as_path().into());
-        Self::new(file, place, path, None)
+        Self::new(file, 0, place, path, None)
     }
 
     pub fn new(
         file: &File,
+        start: u64,
         place: Place,
         path: PathBuf,
         root: Option<Arc<Root>>,
     ) -> io::Result<Self> {
         let stamp = Status::fresh(file)?.stamp;
-        let bytes = Mapped::new(file)?;
+        let bytes = Arc::new(Mapped::from_offset(file, start)?);
         let layout = Layout::new(&bytes);
         bytes.release_pages();
-        Ok(Self { path, root, place, bytes, stamp, layout, frames: OnceLock::new() })
+        Ok(Self { path, root, place, start, bytes, stamp, layout, frames: OnceLock::new() })
     }
 
     /// Where the process mapped it from, inside [`Self::root`], or `[vdso]`. Another file may be
@@ -49,22 +51,23 @@ impl CodeFile {
         self.root.as_deref()
     }
 
+    /// Where its ELF header is, if that is inside another file. All other offsets count from here.
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// Whether a mapping at this offset of the outer file is of this ELF file.
+    pub fn is_mapped_at(&self, offset: u64) -> bool {
+        offset.checked_sub(self.start).is_some_and(|offset| self.layout.loads(offset))
+    }
+
     pub fn place(&self) -> &Place {
         &self.place
     }
 
     /// Looking at the bytes can wait for the file's mount, so it is [`super::worker::reading`].
-    pub fn bytes(&self) -> &Mapped {
+    pub fn bytes(&self) -> &Arc<Mapped> {
         &self.bytes
-    }
-
-    /// Opens the very file that was mapped. Fails if it was overwritten or truncated since.
-    pub fn reopen(&self) -> io::Result<File> {
-        let file = self.open_again()?;
-        if !self.is_intact(Status::fresh(&file)?.stamp) {
-            return Err(io::Error::other("it changed during the recording"));
-        }
-        Ok(file)
     }
 
     /// Whether it was overwritten or truncated, so that its bytes are no longer the ones that ran.

@@ -16,21 +16,39 @@ use rustix::fs::{AtFlags, CWD, MemfdFlags, Mode, OFlags, StatxFlags};
 use rustix::process::Resource;
 
 use super::codes::{CodeNews, Codes, KnownCode};
+use super::embedded::{self, Search};
 use super::worker::reading;
 use super::{Code, CodeFile, CodeId, Contents, Mapped, Root, Stamp, Status, open_regular};
 use crate::clock;
-use crate::procfs::{self, MappedFile};
+use crate::limits::{Limit, NoteLimit};
+use crate::procfs::{self, MappedFile, Region};
 
 /// The slack between a file's timestamps and our estimate of when it was mapped.
 const CLOCK_SLACK: Duration = Duration::from_millis(1);
 /// One file can be run through any number of links.
 const MAX_DESCRIPTIONS: usize = 1 << 14;
+const MAX_SEARCHED_FILES: usize = 256;
 
 #[derive(Clone)]
 pub enum Backing {
     File(KnownCode),
     /// Anonymous memory, or a file that a JIT uses as such.
     Anonymous,
+    /// The same, with copies of files' code in it.
+    Moved(Arc<[MovedCode]>),
+}
+
+impl Backing {
+    fn into_file(self) -> Option<KnownCode> {
+        if let Self::File(code) = self { Some(code) } else { None }
+    }
+}
+
+/// Addresses that hold a copy of a file's code, from `offset` on.
+pub struct MovedCode {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    pub code: KnownCode,
 }
 
 /// Where to look for a process's files.
@@ -52,7 +70,10 @@ pub struct Finder(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     codes: Codes,
-    by_stamp: HashMap<Stamp, Weak<Code>>,
+    /// One file can have several ELF files inside it.
+    by_stamp: HashMap<Stamp, Vec<Weak<Code>>>,
+    /// Offsets with no ELF header. A JIT may map thousands of pieces of one file.
+    searched: HashMap<Stamp, Range<u64>>,
     /// This is the last resort, for a file that has gone along with its process.
     by_description: HashMap<MappedFile, Weak<Code>>,
     /// The key is the root's mount and inode.
@@ -73,34 +94,33 @@ impl Finder {
         held.or_else(|| {
             let descriptors =
                 rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            ((self.0.lock().roots.len() as u64) < descriptors / 4).then_some(())?;
+            if self.0.lock().roots.len() as u64 >= descriptors / 4 {
+                Limit::OpenFiles.note();
+                return None;
+            }
             let root = Arc::new(Root::open(path).ok()?);
             self.0.lock().roots.insert(key, Arc::downgrade(&root));
             Some(root)
         })
     }
 
-    /// What is mapped at `addresses`, since `since_ns` if that is not 0.
-    pub fn find(
-        &self,
-        addresses: Range<u64>,
-        described: &MappedFile,
-        since_ns: u64,
-        process: &Whereabouts,
-    ) -> Backing {
+    /// What is mapped at `region`, since `since_ns` if that is not 0.
+    pub fn find(&self, region: &Region, since_ns: u64, process: &Whereabouts) -> Backing {
+        let described = &region.file;
         let found = if described.is_vdso() {
             // A 32-bit process has a vDSO that is not ours.
-            (addresses.start > u32::MAX.into()).then(|| self.vdso()).flatten().map(Backing::File)
+            (region.start > u32::MAX.into()).then(|| self.vdso()).flatten().map(Backing::File)
         } else if described.inode == 0 {
             Some(Backing::Anonymous)
         } else {
-            let found = through_process(addresses, described, process)
-                .or_else(|| by_path(described, since_ns, process.root.as_deref()?));
-            found.and_then(|found| self.open(found, described, process))
+            let open = |found| self.open(found, &described.path, region.offset, process);
+            locate(region, since_ns, process).and_then(open)
         };
         let Known { codes, by_description, .. } = &mut *self.0.lock();
         let backing = found.unwrap_or_else(|| {
-            let earlier = by_description.get(described).and_then(Weak::upgrade);
+            let fits =
+                |code: &KnownCode| code.file().is_none_or(|it| it.is_mapped_at(region.offset));
+            let earlier = by_description.get(described).and_then(Weak::upgrade).filter(fits);
             let unreachable = Contents::Unreachable(undecorated(&described.path).into());
             Backing::File(earlier.unwrap_or_else(|| codes.add(unreachable, 0)))
         });
@@ -112,30 +132,83 @@ impl Finder {
         backing
     }
 
+    /// The ELF file that `region` is part of, which need not be code. Data is not searched for one.
+    pub fn find_elf(&self, region: &Region, process: &Whereabouts) -> Option<KnownCode> {
+        let found = locate(region, 0, process)?;
+        let known = self.known_at(&found.1.stamp, region.offset);
+        known.or_else(|| self.open(found, &region.file.path, 0, process)?.into_file())
+    }
+
+    /// The file that the process was started from.
+    pub fn find_executable(&self, process: &Whereabouts) -> Option<KnownCode> {
+        let folder = process.folder.as_deref()?;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let handle = rustix::fs::open(folder.join("exe"), flags, Mode::empty()).ok()?;
+        let status = Status::cached(&handle).ok()?;
+        self.open((handle, status), &procfs::linked_path(folder, "exe")?, 0, process)?.into_file()
+    }
+
+    fn known_at(&self, stamp: &Stamp, offset: u64) -> Option<KnownCode> {
+        let known = self.0.lock();
+        let mut codes = known.by_stamp.get(stamp)?.iter().filter_map(Weak::upgrade);
+        codes.find(|code| code.file().is_some_and(|file| file.is_mapped_at(offset)))
+    }
+
     fn open(
         &self,
         (handle, status): Found,
-        described: &MappedFile,
+        path: &Path,
+        offset: u64,
         process: &Whereabouts,
     ) -> Option<Backing> {
-        if let Some(known) = self.0.lock().by_stamp.get(&status.stamp).and_then(Weak::upgrade) {
+        if let Some(known) = self.known_at(&status.stamp, offset) {
             return Some(Backing::File(known));
         }
         // It is a private mapping of /dev/zero.
         if !status.is_regular {
             return Some(Backing::Anonymous);
         }
-        let file = read_if_elf(&handle, undecorated(&described.path), process.root.clone());
-        let Some(file) = file.ok()? else { return Some(Backing::Anonymous) };
+        let path = undecorated(path);
+        let (file, place) = open_regular(&handle, path).ok()?;
+        // Closing the file can wait too, so that happens inside.
+        let read = || {
+            let file = file;
+            let map = |start| {
+                CodeFile::new(&file, start, place.clone(), path.into(), process.root.clone())
+            };
+            let outer = embedded::has_header_at(&file, 0)?.then(|| map(0)).transpose()?;
+            match outer.filter(|outer| outer.is_mapped_at(offset)) {
+                None => self.search_inside(&file, status.stamp, offset)?.map(map).transpose(),
+                outer => Ok(outer),
+            }
+        };
+        let Some(file) = reading(&place, read)?.ok()? else { return Some(Backing::Anonymous) };
         let known = self.add(Contents::File(Arc::new(file)), 0);
-        self.0.lock().by_stamp.insert(status.stamp, Arc::downgrade(&known));
+        self.0.lock().by_stamp.entry(status.stamp).or_default().push(Arc::downgrade(&known));
         Some(Backing::File(known))
+    }
+
+    /// Where the ELF file starts that has code at `offset` of `file`.
+    fn search_inside(&self, file: &File, stamp: Stamp, offset: u64) -> io::Result<Option<u64>> {
+        let searched = self.0.lock().searched.get(&stamp).cloned().unwrap_or_default();
+        match embedded::search(file, offset, &searched)? {
+            Search::Found(start) => return Ok(Some(start)),
+            Search::NoHeaders if offset > 0 => {
+                let mut now = embedded::possible_starts(offset);
+                if now.start <= searched.end && searched.start <= now.end {
+                    now = now.start.min(searched.start)..now.end.max(searched.end);
+                }
+                self.0.lock().searched.insert(stamp, now);
+            }
+            _ => {}
+        }
+        Ok(None)
     }
 
     /// Every 64-bit process has the same vDSO as ours.
     fn vdso(&self) -> Option<KnownCode> {
         if self.0.lock().vdso.is_none() {
-            let maps = std::fs::read("/proc/self/maps").ok()?;
+            let maps = std::fs::read("/proc/self/maps").note_limit().ok()?;
             let region = procfs::parse_maps(&maps).find(|region| region.file.is_vdso())?;
             let mut bytes = vec![0; (region.end - region.start) as usize];
             File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start).ok()?;
@@ -166,7 +239,13 @@ impl Finder {
     pub fn tidy(&self, now_ns: u64) {
         let mut known = self.0.lock();
         let jits = known.codes.tidy(now_ns);
-        known.by_stamp.retain(|_, code| code.strong_count() > 0);
+        known.by_stamp.retain(|_, codes| {
+            codes.retain(|code| code.strong_count() > 0);
+            !codes.is_empty()
+        });
+        if known.searched.len() > MAX_SEARCHED_FILES {
+            known.searched.clear();
+        }
         known.by_description.retain(|_, code| code.strong_count() > 0);
         if known.by_description.len() > MAX_DESCRIPTIONS {
             known.by_description.clear();
@@ -177,20 +256,9 @@ impl Finder {
     }
 }
 
-fn read_if_elf(
-    handle: &OwnedFd,
-    path: &Path,
-    root: Option<Arc<Root>>,
-) -> io::Result<Option<CodeFile>> {
-    let (file, place) = open_regular(handle, path)?;
-    // Closing the file can wait too, so that happens inside.
-    let read = || {
-        let (file, mut magic) = (file, [0; 4]);
-        file.read_at(&mut magic, 0)?;
-        let is_elf = magic == object::elf::ELFMAG;
-        is_elf.then(|| CodeFile::new(&file, place.clone(), path.to_owned(), root)).transpose()
-    };
-    reading(&place, read).ok_or(io::ErrorKind::TimedOut)?
+fn locate(region: &Region, since_ns: u64, process: &Whereabouts) -> Option<Found> {
+    through_process(region.start..region.end, &region.file, process)
+        .or_else(|| by_path(&region.file, since_ns, process.root.as_deref()?))
 }
 
 /// Overlayfs may put its layer's number in an inode's upper bits.
@@ -206,7 +274,8 @@ fn through_process(
     process: &Whereabouts,
 ) -> Option<Found> {
     let link = process.folder.as_ref()?.join(format!("map_files/{start:x}-{end:x}"));
-    let handle = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let handle = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let handle = handle.map_err(io::Error::from).note_limit().ok()?;
     // Something else may have been mapped there since.
     with_inode(handle, described)
 }

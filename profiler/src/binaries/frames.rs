@@ -24,6 +24,9 @@ const MAX_CIE_BYTES: usize = 1 << 10;
 /// the header: what every linker writes.
 const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const HEADER_BYTES: usize = 12;
+/// How the CIE that opens `.eh_frame` goes on after its length: the id 0, version 1 and "zR".
+const USUAL_CIE: &[u8] = b"\0\0\0\0\x01zR\0";
+const LONGEST_SEARCH_BYTES: usize = 256 << 20;
 
 pub type Bytes<'a> = EndianSlice<'a, gimli::LittleEndian>;
 pub type Fde<'a> = FrameDescriptionEntry<Bytes<'a>>;
@@ -86,12 +89,14 @@ impl FrameIndex {
     pub fn new(file: &[u8], layout: &Layout) -> Self {
         let elf = elf::parse(file).filter(Elf::is_64);
         let eh_frame = EhFrameIndex::from_header(file, layout)
-            .or_else(|| EhFrameIndex::build(file, elf.as_ref()?));
+            .or_else(|| EhFrameIndex::from_section(file, elf.as_ref()?))
+            .or_else(|| EhFrameIndex::by_search(file, layout));
         let debug_frame = elf.and_then(|elf| {
             // Go's own table is better: this one says nothing of the frame pointer.
             elf.section_by_name(".go.buildinfo").is_none().then_some(())?;
             let packed = elf.section_by_name(".debug_frame")?.compressed_data().ok()?;
             (packed.uncompressed_size <= MAX_DEBUG_FRAME_BYTES).then_some(())?;
+            crate::limits::can_allocate(2 * packed.uncompressed_size).then_some(())?;
             let held = Held::claim(packed.uncompressed_size)?;
             let bytes = unpack(packed)?;
             let starts = list(&debug_frame(&bytes), &BaseAddresses::default());
@@ -169,16 +174,32 @@ impl EhFrameIndex {
         Some(Self { bytes: layout.bytes_from(address, file.len())?, address, starts })
     }
 
-    fn build(file: &[u8], elf: &Elf<'_>) -> Option<Self> {
+    fn from_section(file: &[u8], elf: &Elf<'_>) -> Option<Self> {
         let found = elf.section_by_name(".eh_frame")?;
         let (start, size) = found.file_range()?;
         let bytes = start as usize..start.checked_add(size)? as usize;
-        let (section, bases) = eh_frame(file.get(bytes.clone())?, found.address());
-        Some(Self {
-            bytes,
-            address: found.address(),
-            starts: Starts::Built(list(&section, &bases)),
+        Self::build(file, bytes, found.address())
+    }
+
+    /// A static binary without section headers does not say where its `.eh_frame` is.
+    fn by_search(file: &[u8], layout: &Layout) -> Option<Self> {
+        (!elf::has_sections(file)).then_some(())?;
+        layout.segments.iter().rev().find_map(|segment| {
+            let bytes = layout.bytes_from(segment.address, file.len())?;
+            let mut places = file[bytes.clone()]
+                .windows(4 + USUAL_CIE.len())
+                .take(LONGEST_SEARCH_BYTES)
+                .step_by(4);
+            let distance = 4 * places.position(|place| place.ends_with(USUAL_CIE))?;
+            let address = segment.address.checked_add(distance as u64)?;
+            let index = Self::build(file, bytes.start + distance..bytes.end, address)?;
+            matches!(&index.starts, Starts::Built(starts) if !starts.is_empty()).then_some(index)
         })
+    }
+
+    fn build(file: &[u8], bytes: Range<usize>, address: u64) -> Option<Self> {
+        let (section, bases) = eh_frame(file.get(bytes.clone())?, address);
+        Some(Self { bytes, address, starts: Starts::Built(list(&section, &bases)) })
     }
 }
 

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use object::LittleEndian;
 use object::elf::{
-    ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PF_X, PT_GNU_EH_FRAME, PT_LOAD,
+    ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PF_X, PT_DYNAMIC, PT_GNU_EH_FRAME,
+    PT_LOAD,
 };
 use object::read::elf::{FileHeader, ProgramHeader};
 
+use super::PAGE_BYTES;
 use super::elf::BUILD_ID_BYTES;
 
 /// Far more than any linker makes.
@@ -19,6 +21,7 @@ pub struct Layout {
     pub segments: Vec<Segment>,
     pub entry: u64,
     pub eh_frame_hdr: Option<u64>,
+    pub dynamic: Option<u64>,
     /// From the loaded notes, which lie beside the headers. The section table is far away.
     pub build_id: Option<Box<[u8]>>,
 }
@@ -28,6 +31,13 @@ pub struct Segment {
     pub address: u64,
     pub size: u64,
     pub is_code: bool,
+}
+
+impl Segment {
+    /// Whether `offset` is in one of its pages.
+    pub fn loads(&self, offset: u64) -> bool {
+        (self.offset / PAGE_BYTES * PAGE_BYTES..self.offset + self.size).contains(&offset)
+    }
 }
 
 impl Layout {
@@ -62,7 +72,13 @@ impl Layout {
             segments: of_type(PT_LOAD).map(segment).filter(is_sound).take(MAX_SEGMENTS).collect(),
             entry: elf.e_entry(LittleEndian).into(),
             eh_frame_hdr: of_type(PT_GNU_EH_FRAME).next().map(|header| segment(header).address),
+            dynamic: of_type(PT_DYNAMIC).next().map(|header| segment(header).address),
         })
+    }
+
+    /// Whether `offset` comes before the end of what the loader maps.
+    pub fn loads(&self, offset: u64) -> bool {
+        self.segments.iter().any(|segment| offset < segment.offset + segment.size)
     }
 
     pub fn address_of(&self, offset: u64) -> Option<u64> {

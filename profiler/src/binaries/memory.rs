@@ -9,6 +9,7 @@ use profiler_common::walk::Memory;
 
 use super::Place;
 use super::worker::reading;
+use crate::limits::NoteLimit;
 
 /// A thread's memory as it is now. That is right for its code, and for its stack while it is blocked.
 pub struct LiveMemory {
@@ -19,11 +20,15 @@ pub struct LiveMemory {
 
 impl LiveMemory {
     pub fn new(program: &ProgramId) -> Self {
-        Self { place: Place::Process(program.pid), tid: program.tid, file: OnceCell::new() }
+        Self::of(program.pid, program.tid)
+    }
+
+    pub fn of(pid: u32, tid: u32) -> Self {
+        Self { place: Place::Process(pid), tid, file: OnceCell::new() }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        let open = || File::open(format!("/proc/{}/mem", self.tid)).ok();
+        let open = || File::open(format!("/proc/{}/mem", self.tid)).note_limit().ok();
         reading(&self.place, || {
             self.file.get_or_init(open).as_ref()?.read_exact_at(bytes, address).ok()
         })?

@@ -3,7 +3,9 @@
 //! All of it belongs to the profiled processes, so none of it is trusted.
 
 mod codes;
+mod dynamic;
 pub mod elf;
+mod embedded;
 mod file;
 mod finder;
 pub mod frames;
@@ -21,8 +23,9 @@ pub mod worker;
 use std::sync::Arc;
 
 pub use codes::{CodeNews, KnownCode};
+pub use dynamic::Dynamic;
 pub use file::CodeFile;
-pub use finder::{Backing, Finder, Whereabouts};
+pub use finder::{Backing, Finder, MovedCode, Whereabouts};
 pub use jit::JitProcess;
 pub use layout::Layout;
 pub use mapped::Mapped;
@@ -32,10 +35,19 @@ pub use profiler_common::frame::CodeId;
 pub use root::{Root, open_regular};
 pub use status::{Device, Stamp, Status};
 
+/// Code is mapped in units of this size.
+pub const PAGE_BYTES: u64 = 4096;
+
 #[derive(Clone)]
 pub struct Code {
     pub id: CodeId,
     pub contents: Contents,
+}
+
+impl Code {
+    pub fn file(&self) -> Option<&Arc<CodeFile>> {
+        if let Contents::File(file) = &self.contents { Some(file) } else { None }
+    }
 }
 
 #[derive(Clone)]

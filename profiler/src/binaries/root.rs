@@ -11,6 +11,7 @@ use rustix::io::Errno;
 
 use super::worker::reading;
 use super::{Place, Status};
+use crate::limits::NoteLimit;
 
 /// Their files look regular, but reading one can block, or reach hardware.
 const KERNEL_INTERFACES: [libc::c_long; 4] =
@@ -24,17 +25,18 @@ impl Root {
     /// `directory` is `/proc/PID/root`, or a folder that the user named.
     pub fn open(directory: impl AsRef<Path>) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::open(directory.as_ref(), flags, Mode::empty())?))
+        let opened = rustix::fs::open(directory.as_ref(), flags, Mode::empty());
+        opened.map(Self).map_err(io::Error::from).note_limit()
     }
 
     /// A handle on `path` that opens nothing yet. Links and `..` cannot leave this root.
     pub fn locate(&self, path: &Path) -> io::Result<OwnedFd> {
-        self.resolve(path, OFlags::empty())
+        self.resolve(path, OFlags::empty()).note_limit()
     }
 
     /// As [`Self::locate`], but a link at the end of `path` is not followed.
     pub fn locate_exactly(&self, path: &Path) -> io::Result<OwnedFd> {
-        self.resolve(path, OFlags::NOFOLLOW)
+        self.resolve(path, OFlags::NOFOLLOW).note_limit()
     }
 
     /// Opens the regular file at `path` for reading.
@@ -86,5 +88,6 @@ pub fn open_regular(handle: &impl AsFd, path: &Path) -> io::Result<(File, Place)
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let link = format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd());
     let file = reading(&place, || rustix::fs::open(link, flags, Mode::empty()));
-    Ok((file.ok_or(io::ErrorKind::TimedOut)??.into(), place))
+    let file = file.ok_or(io::ErrorKind::TimedOut)?.map_err(io::Error::from).note_limit()?;
+    Ok((file.into(), place))
 }

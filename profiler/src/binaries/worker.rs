@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::cell::OnceCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 
 use super::Place;
 use super::stall::{self, Stall};
+use crate::limits::Limit;
 
 /// With this many threads left behind, only files on this machine are still opened.
 const MOST_LEFT_BEHIND: usize = 16;
@@ -81,11 +83,13 @@ pub struct Worker<S> {
     name: &'static str,
     make_state: Arc<dyn Fn() -> S + Send + Sync>,
     thread: Option<(Sender<Job<S>>, Arc<Activity>)>,
+    /// The state, if no thread could be started and jobs run on the caller's.
+    state_here: Option<S>,
 }
 
 impl<S: 'static> Worker<S> {
     pub fn new(name: &'static str, make_state: impl Fn() -> S + Send + Sync + 'static) -> Self {
-        Self { name, make_state: Arc::new(make_state), thread: None }
+        Self { name, make_state: Arc::new(make_state), thread: None, state_here: None }
     }
 
     /// Runs `job` until it ends, starting it again after each stall. Returns `None` if it panics.
@@ -95,7 +99,9 @@ impl<S: 'static> Worker<S> {
     ) -> Option<T> {
         let job = Arc::new(job);
         loop {
-            let (jobs, activity) = self.thread.take().or_else(|| self.spawn())?;
+            let has_no_thread = self.state_here.is_some();
+            let thread = self.thread.take().or_else(|| (!has_no_thread).then(|| self.spawn())?);
+            let Some((jobs, activity)) = thread else { return self.run_here(&*job) };
             let ((sender, result), job) = (mpsc::sync_channel(1), job.clone());
             jobs.send(Box::new(move |state| drop(sender.send(job(state))))).ok()?;
 
@@ -117,6 +123,14 @@ impl<S: 'static> Worker<S> {
         }
     }
 
+    /// Without a thread of its own a job still gets done, though a dead mount would hold it up.
+    fn run_here<T>(&mut self, job: impl Fn(&mut S) -> T) -> Option<T> {
+        let mut state = self.state_here.take().unwrap_or_else(|| (self.make_state)());
+        let result = catch_unwind(AssertUnwindSafe(|| job(&mut state))).ok()?;
+        self.state_here = Some(state);
+        Some(result)
+    }
+
     fn spawn(&self) -> Option<(Sender<Job<S>>, Arc<Activity>)> {
         let ((jobs, queue), activity) = (mpsc::channel::<Job<S>>(), Arc::<Activity>::default());
         let (make_state, own) = (self.make_state.clone(), activity.clone());
@@ -128,7 +142,7 @@ impl<S: 'static> Worker<S> {
             queue.into_iter().for_each(|job| job(&mut state));
         };
         let thread = Builder::new().name(self.name.into()).stack_size(STACK_BYTES).spawn(serve);
-        thread.inspect_err(|error| log::warn!("cannot start a thread: {error}")).ok()?;
+        thread.inspect_err(|_| Limit::behind_failed_spawn().warn()).ok()?;
         Some((jobs, activity))
     }
 }

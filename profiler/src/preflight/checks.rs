@@ -8,6 +8,7 @@ use rustix::thread::CapabilitySet as Caps;
 
 use super::Finding;
 use super::version::Version;
+use crate::limits::{self, Limit};
 
 /// The least that gives the same profile as root does, as `setcap` takes it.
 const LEAST_CAPABILITIES: &str =
@@ -20,7 +21,7 @@ pub fn kernel() -> Finding {
     match Version::running() {
         Some(version) if version.is_safe() => Finding::fine(version.to_string()),
         Some(version) => Finding::blocking(
-            format!("kernel {version} is too old: reading a stack could lock it up"),
+            format!("kernel {version} is too old: {}", version.shortcoming()),
             "boot 6.1.36 or a later 6.1, or any kernel from 6.3.10 on",
         ),
         None => Finding::limiting("unknown version", "make sure that it is 6.1.36 or later"),
@@ -128,6 +129,29 @@ pub fn memlock() -> Finding {
     }
 }
 
+pub fn open_files() -> Finding {
+    /// Maps and programs take about 40, each CPU a few, and the rest are for the targets' files.
+    const TIGHT: u64 = 128;
+    // The soft limit is raised as needed.
+    match getrlimit(Resource::Nofile).maximum {
+        Some(..TIGHT) => Finding::limiting(Limit::OpenFiles.state(), Limit::OpenFiles.fix()),
+        most => {
+            Finding::fine(most.map_or("no limit applies".into(), |most| format!("up to {most}")))
+        }
+    }
+}
+
+pub fn address_space() -> Finding {
+    /// The threads' stacks, the kernel's types and the smallest buffers take this much.
+    const LEAST_BYTES: u64 = 40 << 20;
+    let (state, fix) = (Limit::Memory.state(), Limit::Memory.fix());
+    match limits::affordable_bytes() {
+        u64::MAX => Finding::fine("no limit applies"),
+        ..LEAST_BYTES => Finding::blocking(format!("{state}, which is too little to record"), fix),
+        _ => Finding::limiting(format!("{state}, so large files may get no names"), fix),
+    }
+}
+
 /// Only perf's rings count as locked memory; eBPF maps are charged to the cgroup.
 pub fn memlock_limit() -> Option<String> {
     let kib = getrlimit(Resource::Memlock).current.filter(|_| !has(Caps::IPC_LOCK))? >> 10;
@@ -138,7 +162,7 @@ pub fn memlock_limit() -> Option<String> {
 pub const MORE_MEMLOCK: &str =
     "raise `ulimit -l` or kernel.perf_event_mlock_kb, add CAP_IPC_LOCK, or lower --buffer-size";
 
-fn has(any_of: Caps) -> bool {
+pub fn has(any_of: Caps) -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.intersects(any_of))
 }
 

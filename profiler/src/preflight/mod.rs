@@ -8,10 +8,12 @@ use std::io;
 use anyhow::{Error, Result, anyhow, bail};
 use rustix::io::Errno;
 
+use crate::limits;
+
 type Check = fn() -> Finding;
 
 /// A cause comes before its symptoms: no capability helps in a user namespace.
-pub const CHECKS: [(&str, Check); 8] = [
+pub const CHECKS: [(&str, Check); 10] = [
     ("kernel", checks::kernel),
     ("BTF", checks::btf),
     ("lockdown", checks::lockdown),
@@ -20,6 +22,8 @@ pub const CHECKS: [(&str, Check); 8] = [
     ("perf_event_paranoid", checks::perf_event_paranoid),
     ("kptr_restrict", checks::kptr_restrict),
     ("memlock", checks::memlock),
+    ("open files", checks::open_files),
+    ("address space", checks::address_space),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +58,12 @@ fn with_fix(cause: &str, fix: &str) -> String {
     format!("{cause}\nfix: {fix}")
 }
 
+/// Whether the kernel would tell us the names of its functions.
+pub fn may_name_kernel() -> bool {
+    checks::has(rustix::thread::CapabilitySet::SYSLOG)
+        && checks::kptr_restrict().severity == Severity::Fine
+}
+
 /// Fails with the first reason that recording cannot work here.
 pub fn check() -> Result<()> {
     let mut findings = CHECKS.iter().map(|(_, check)| check());
@@ -66,9 +76,15 @@ pub fn check() -> Result<()> {
 /// Gives the cause and the fix for a failure to load or attach a program, or to open or map an event.
 pub fn explain(error: Error) -> Error {
     let full = format!("{error:#}");
+    // A program that passed the verifier has its log too, if no descriptor was left for it.
+    if let Some(limit) = limits::behind_any(&error) {
+        log::debug!("{full}");
+        return anyhow!("{error}: {}", limit.diagnosis());
+    }
     if let Some((summary, log)) = full.split_once(". Verifier output:") {
         log::debug!("{full}");
-        if let Some(diagnosis) = diagnose_verifier(log) {
+        let ran_short = matches!(errno_of(&error), Some(Errno::NOMEM | Errno::NFILE));
+        if let Some(diagnosis) = diagnose_verifier(log).filter(|_| !ran_short) {
             return anyhow!("{summary}: {diagnosis}");
         }
         return with_diagnosis(summary, &error).unwrap_or_else(|| anyhow!("{summary}"));
@@ -76,12 +92,15 @@ pub fn explain(error: Error) -> Error {
     with_diagnosis(&full, &error).unwrap_or(error)
 }
 
-fn with_diagnosis(summary: &str, error: &Error) -> Option<Error> {
-    let errno = error.chain().find_map(|cause| match cause.downcast_ref::<io::Error>() {
+fn errno_of(error: &Error) -> Option<Errno> {
+    error.chain().find_map(|cause| match cause.downcast_ref::<io::Error>() {
         Some(error) => Errno::from_io_error(error),
         None => cause.downcast_ref::<Errno>().copied(),
-    });
-    Some(anyhow!("{summary}: {}", diagnose(errno?)?))
+    })
+}
+
+fn with_diagnosis(summary: &str, error: &Error) -> Option<Error> {
+    Some(anyhow!("{summary}: {}", diagnose(errno_of(error)?)?))
 }
 
 /// `None` if the verifier never ran.
@@ -118,7 +137,7 @@ fn diagnose(errno: Errno) -> Option<String> {
             "there is not enough memory for the kernel's maps and rings",
             "lower --buffer-size, or raise this cgroup's memory limit",
         ),
-        Errno::MFILE => with_fix("each CPU needs a few descriptors", "raise `ulimit -n`"),
+        Errno::NFILE => with_fix("the machine has too many open files", "raise fs.file-max"),
         _ => return None,
     })
 }

@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::binaries::Backing;
-use crate::procfs::{MappedFile, Region};
+use crate::procfs::{MappedFile, Region, Regions};
 
 /// Beyond the kernel's default limit on mappings.
 const MAX_MAPPINGS: usize = 1 << 16;
+const MAX_RELATIVES: usize = 4;
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -18,10 +19,12 @@ pub struct Mapping {
 
 /// One `mmap` call. Its pieces share this, in the process and in its forks.
 pub struct Origin {
-    pub file: MappedFile,
+    pub region: Region,
     /// 0 if it was made before we looked.
     pub since_ns: u64,
     pub backing: OnceLock<Backing>,
+    /// The mappings of files that it replaced or lies between. It may hold a copy of their code.
+    pub relatives: OnceLock<Box<[Region]>>,
 }
 
 /// A clone is cheap, and stays as it was.
@@ -33,13 +36,34 @@ pub struct AddressSpace {
     replaced: Arc<Vec<(Mapping, u64)>>,
 }
 
+impl Origin {
+    /// Only the first call that has any files among `regions` counts.
+    fn relate_to<'a>(&self, regions: impl Iterator<Item = &'a Region>) {
+        let mut files: Vec<Region> = Vec::new();
+        for region in regions.filter(|it| it.file.inode != 0 && it.file != self.region.file) {
+            if files.len() < MAX_RELATIVES && !files.contains(region) {
+                files.push(region.clone());
+            }
+        }
+        if !files.is_empty() {
+            let _ = self.relatives.set(files.into());
+        }
+    }
+
+    fn holds_moved_code(&self) -> bool {
+        matches!(self.backing.get(), Some(Backing::Moved(_)))
+    }
+}
+
 impl Mapping {
-    fn new(Region { start, end, offset, file }: Region, since_ns: u64) -> Self {
+    fn new(region: Region, since_ns: u64) -> Self {
+        let Region { start, end, offset, .. } = region;
+        let (backing, relatives) = Default::default();
         Self {
             start,
             end,
             offset,
-            origin: Arc::new(Origin { file, since_ns, backing: OnceLock::new() }),
+            origin: Arc::new(Origin { region, since_ns, backing, relatives }),
         }
     }
 
@@ -51,11 +75,26 @@ impl Mapping {
 
     fn is_same_code(&self, region: &Region) -> bool {
         let is_anonymous = |file: &MappedFile| file.inode == 0 && !file.is_vdso();
-        is_anonymous(&self.origin.file)
+        is_anonymous(&self.origin.region.file)
             && is_anonymous(&region.file)
             && self.start <= region.start
             && region.end <= self.end
+            // What was a copy of a file's code may be a JIT's by now.
+            && !self.origin.holds_moved_code()
     }
+
+    pub fn region(&self) -> Region {
+        let Self { start, end, offset, .. } = *self;
+        Region { start, end, offset, file: self.origin.region.file.clone() }
+    }
+}
+
+/// The nearest mapping of another file on each side of `region`. `files` is in order.
+fn neighbours<'a>(files: &[&'a Region], region: &Region) -> impl Iterator<Item = &'a Region> {
+    let (before, after) = files.split_at(files.partition_point(|it| it.start < region.start));
+    let is_other = |it: &&&Region| it.file != region.file;
+    let before = before.iter().rev().take(MAX_RELATIVES).find(is_other);
+    before.into_iter().chain(after.iter().take(MAX_RELATIVES).find(is_other)).copied()
 }
 
 impl AddressSpace {
@@ -102,23 +141,32 @@ impl AddressSpace {
         {
             return false;
         }
+        let new = Mapping::new(region, time_ns);
+        let inherited = old.iter().filter_map(|old| old.origin.relatives.get()).flatten();
+        new.origin.relate_to(old.iter().map(|old| &old.origin.region).chain(inherited));
         Arc::make_mut(&mut self.replaced)
             .extend(old.iter().filter_map(|old| Some((old.part(start, end)?, time_ns))));
         let before = old.first().and_then(|old| old.part(0, start));
         let after = old.last().and_then(|old| old.part(end, u64::MAX));
-        let pieces = [before, Some(Mapping::new(region, time_ns)), after];
+        let pieces = [before, Some(new), after];
         Arc::make_mut(&mut self.current).splice(covered, pieces.into_iter().flatten());
         true
     }
 
     /// Adds what `/proc` shows wherever no record says otherwise, since records carry their time.
-    pub fn fill_gaps(&mut self, regions: Vec<Region>) {
+    pub fn fill_gaps(&mut self, Regions { code, data }: Regions) {
         let mut added = Vec::new();
-        for whole in regions.into_iter().map(|region| Mapping::new(region, 0)) {
+        let mut files = Vec::from_iter(code.iter().chain(&data).filter(|it| it.file.inode != 0));
+        files.sort_by_key(|region| region.start);
+        for whole in code.iter().map(|region| Mapping::new(region.clone(), 0)) {
+            let relate =
+                |origin: &Origin| origin.relate_to(neighbours(&files, &whole.origin.region));
+            relate(&whole.origin);
             let mut start = whole.start;
             for known in &self.current[self.overlapping(whole.start, whole.end)] {
                 added.extend(whole.part(start, known.start));
                 start = known.end;
+                relate(&known.origin);
             }
             added.extend(whole.part(start, whole.end));
         }
@@ -135,7 +183,7 @@ impl AddressSpace {
     pub fn retire_unmapped(&mut self, shown: &[Region], read_ns: u64, time_ns: u64) {
         let is_gone = |mapping: &mut Mapping| {
             let next = shown.get(shown.partition_point(|region| region.end <= mapping.start));
-            mapping.origin.file.inode != 0
+            mapping.origin.region.file.inode != 0
                 && mapping.origin.since_ns < read_ns
                 && next.is_none_or(|region| region.start >= mapping.end)
         };
@@ -161,7 +209,9 @@ mod tests {
     }
 
     fn inode_and_offset(space: &AddressSpace, address: u64, time_ns: u64) -> Option<(u64, u64)> {
-        space.at(address, time_ns).map(|it| (it.origin.file.inode, address - it.start + it.offset))
+        space
+            .at(address, time_ns)
+            .map(|it| (it.origin.region.file.inode, address - it.start + it.offset))
     }
 
     #[test]
@@ -188,7 +238,7 @@ mod tests {
     fn a_late_look_at_proc_does_not_rewrite_the_past() {
         let mut space = AddressSpace::default();
         space.map(region(120, 150, 2), 20);
-        space.fill_gaps(vec![region(100, 200, 2)]);
+        space.fill_gaps(Regions { code: vec![region(100, 200, 2)], data: Vec::new() });
         assert_eq!(inode_and_offset(&space, 130, 15), None);
         assert_eq!(inode_and_offset(&space, 160, 15), Some((2, 60)));
     }

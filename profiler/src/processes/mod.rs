@@ -8,6 +8,7 @@
 
 mod address_space;
 pub mod cgroups;
+mod moved;
 mod program;
 mod view;
 

@@ -8,12 +8,15 @@ use profiler_common::frame::Frame;
 use profiler_common::stack::ProgramId;
 
 use super::ProcessTable;
-use super::address_space::{AddressSpace, Mapping};
+use super::address_space::{AddressSpace, Mapping, Origin};
+use super::moved::{self, LoadedFile};
 use super::program::{AnonymousCode, Program};
 use crate::binaries::worker::reading;
-use crate::binaries::{Backing, Contents, Finder, JitProcess, KnownCode, Place, Whereabouts};
+use crate::binaries::{
+    Backing, Contents, Finder, JitProcess, KnownCode, LiveMemory, Place, Whereabouts, elf,
+};
 use crate::clock;
-use crate::procfs::{self, Region};
+use crate::procfs::{self, Regions};
 
 const PROC_READ_INTERVAL_NS: u64 = 1_000_000_000;
 /// Unmapping has no record, and a mapping holds its file. So a program's mappings are checked
@@ -21,6 +24,10 @@ const PROC_READ_INTERVAL_NS: u64 = 1_000_000_000;
 const UNCHECKED_MAPPINGS: usize = 64;
 /// A JIT may reserve far more than it uses. Beyond this many 4 GiB spans, its code is unknown.
 const MAX_JIT_SPANS: usize = 256;
+/// A program has this long to copy its code into new executable memory, unless it runs it sooner.
+const COPYING_NS: u64 = 2_000_000_000;
+/// An executable's code is smaller than this.
+const LARGEST_CODE_BYTES: u64 = 1 << 32;
 
 /// A program as it was at the time of one sample.
 pub struct View<'a> {
@@ -42,6 +49,14 @@ pub struct Span {
     pub end: u64,
     pub bias: u64,
     pub code: KnownCode,
+}
+
+/// Why a mapping's contents are wanted.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    /// It is on a stack, so its code is in place.
+    IsRunning,
+    MayRun,
 }
 
 impl<'a> View<'a> {
@@ -103,7 +118,7 @@ impl<'a> View<'a> {
         })
     }
 
-    fn regions_of(&self, pid: u32, tid: u32) -> Option<Vec<Region>> {
+    fn regions_of(&self, pid: u32, tid: u32) -> Option<Regions> {
         reading(&Place::Process(pid), || procfs::regions(&procfs::folder(pid, tid)?, &self.id))?
     }
 
@@ -134,7 +149,7 @@ impl<'a> View<'a> {
         let shown = self.regions_of(self.id.pid, self.id.tid);
         self.with_program(|program| {
             if let Some(shown) = shown {
-                program.space.retire_unmapped(&shown, read_ns, clock::now_ns());
+                program.space.retire_unmapped(&shown.code, read_ns, clock::now_ns());
             }
             program.checked_mappings = program.space.mappings().len();
         });
@@ -149,19 +164,28 @@ impl<'a> View<'a> {
     }
 
     pub fn frame(&self, address: u64) -> Option<(Frame, KnownCode)> {
-        self.frame_in(self.space.at(address, self.time_ns)?, address)
+        let mapping = self.space.at(address, self.time_ns)?;
+        let backing = self.backing(mapping, Need::IsRunning).unwrap_or(Backing::Anonymous);
+        self.frame_in(mapping, &backing, address)
+    }
+
+    /// Whether [`Self::spans`] gave all of the program's code.
+    pub fn are_spans_complete(&self) -> bool {
+        self.is_complete && self.space.mappings().iter().all(|it| it.origin.backing.get().is_some())
     }
 
     /// All of the program's code, in order. This opens each file while it is still in reach.
     pub fn spans(&self) -> Vec<Span> {
         let mut spans = Vec::new();
         for mapping in self.space.mappings() {
+            let Some(backing) = self.backing(mapping, Need::MayRun) else { continue };
             let mut start = mapping.start;
             // The vsyscall page lies among the kernel's addresses.
             while start < mapping.end.min(1 << 63)
-                && let Some((frame, code)) = self.frame_in(mapping, start)
+                && let Some((frame, code)) = self.frame_in(mapping, &backing, start)
             {
                 let end = mapping.end.min(start + (1 << 32) - u64::from(frame.offset()));
+                let end = end.min(next_boundary(&backing, start));
                 spans.push(Span { start, end, bias: frame.0.wrapping_sub(start), code });
                 start = end;
             }
@@ -169,22 +193,92 @@ impl<'a> View<'a> {
         spans
     }
 
-    fn frame_in(&self, mapping: &Mapping, address: u64) -> Option<(Frame, KnownCode)> {
+    /// Returns `None` while it cannot be told whether the mapping holds moved code.
+    fn backing(&self, mapping: &Mapping, need: Need) -> Option<Backing> {
         let origin = &mapping.origin;
         // A thread that stalled inside `get_or_init` would hold up the one that replaces it.
-        let backing = origin.backing.get().cloned().unwrap_or_else(|| {
-            let addresses = mapping.start..mapping.end;
-            let found =
-                self.finder.find(addresses, &origin.file, origin.since_ns, self.whereabouts());
-            origin.backing.get_or_init(|| found).clone()
-        });
+        if let Some(backing) = origin.backing.get() {
+            return Some(backing.clone());
+        }
+        let mut found = self.finder.find(&mapping.region(), origin.since_ns, self.whereabouts());
+        if may_be_a_copy(origin, &found) {
+            let comparison = self.compare_with_files(origin);
+            let is_recent = origin.since_ns != 0 && clock::now_ns() < origin.since_ns + COPYING_NS;
+            match comparison {
+                Some(it) if it.has_differences && is_recent && need == Need::MayRun => return None,
+                Some(it) if !it.moved.is_empty() => found = Backing::Moved(it.moved.into()),
+                // A fork that shares the mapping may still be there to compare.
+                None if matches!(found, Backing::Anonymous) && is_recent => return None,
+                _ => {}
+            }
+        }
+        Some(origin.backing.get_or_init(|| found).clone())
+    }
+
+    fn compare_with_files(&self, origin: &Origin) -> Option<moved::Comparison> {
+        let (addresses, process) = (origin.region.start..origin.region.end, self.whereabouts());
+        let mut files: Vec<LoadedFile> = Vec::new();
+        let mut add = |code: &KnownCode, bias| {
+            if !files.iter().any(|it| (it.code.id, it.bias) == (code.id, bias)) {
+                files.push(LoadedFile { code: code.clone(), bias });
+            }
+        };
+        for region in origin.relatives.get().into_iter().flatten() {
+            if let Some(code) = self.finder.find_elf(region, process)
+                && let Some(file) = code.file()
+            {
+                moved::biases(file, region.start, region.offset).for_each(|bias| add(&code, bias));
+            }
+        }
+        // Nothing of an executable need be left in place, and code that was moved before we looked
+        // replaced nothing that we know of.
+        if origin.since_ns == 0
+            && self.id.end_code.wrapping_sub(addresses.start) < LARGEST_CODE_BYTES
+            && let Some(code) = self.finder.find_executable(process)
+            && let Some(bias) =
+                code.file().and_then(|it| moved::bias_of_executable(it, self.id.end_code))
+        {
+            add(&code, bias);
+        }
+        // A fork that has already gone had its parent's code.
+        let threads = [(self.id.pid, self.id.tid), (self.id.pid, self.id.pid)].into_iter();
+        let mut threads = threads.chain(self.living_ancestors().map(|pid| (pid, pid)));
+        threads.find_map(|(pid, tid)| {
+            let memory = LiveMemory::of(pid, tid);
+            let comparison =
+                moved::compare(&addresses, &files, |at, bytes| memory.read(at, bytes))?;
+            (pid == self.id.pid || self.is_shared_with(pid, origin)).then_some(comparison)
+        })
+    }
+
+    /// Whether an ancestor has this very mapping. One from before we looked is taken to be shared.
+    fn is_shared_with(&self, pid: u32, origin: &Origin) -> bool {
+        let has_it = |program: &mut Program| {
+            let mapping = program.space.at(origin.region.start, u64::MAX);
+            mapping.is_some_and(|mapping| std::ptr::eq(&*mapping.origin, origin))
+        };
+        origin.since_ns == 0 || self.table.lock().current(pid).is_some_and(has_it)
+    }
+
+    fn frame_in(
+        &self,
+        mapping: &Mapping,
+        backing: &Backing,
+        address: u64,
+    ) -> Option<(Frame, KnownCode)> {
         let (code, offset) = match backing {
             Backing::File(code) => {
-                (code, u32::try_from(mapping.offset.checked_add(address - mapping.start)?).ok()?)
+                let offset = mapping.offset.checked_add(address - mapping.start)?;
+                (code.clone(), offset.checked_sub(code.file().map_or(0, |file| file.start()))?)
             }
-            Backing::Anonymous => (self.anonymous_code((address >> 32) as u32)?, address as u32),
+            Backing::Moved(parts)
+                if let Some(part) = parts.iter().find(|part| part.addresses.contains(&address)) =>
+            {
+                (part.code.clone(), part.offset + (address - part.addresses.start))
+            }
+            _ => (self.anonymous_code((address >> 32) as u32)?, (address as u32).into()),
         };
-        Some((Frame::native(code.id, offset), code))
+        Some((Frame::native(code.id, offset.try_into().ok()?), code))
     }
 
     fn anonymous_code(&self, upper_half: u32) -> Option<KnownCode> {
@@ -207,6 +301,22 @@ impl<'a> View<'a> {
         self.with_program(|program| program.anonymous_code = AnonymousCode { process, spans });
         Some(code)
     }
+}
+
+/// The first address after `address` at which moved code starts or ends.
+fn next_boundary(backing: &Backing, address: u64) -> u64 {
+    let Backing::Moved(parts) = backing else { return u64::MAX };
+    let boundaries = parts.iter().flat_map(|part| [part.addresses.start, part.addresses.end]);
+    boundaries.filter(|&boundary| boundary > address).min().unwrap_or(u64::MAX)
+}
+
+/// A copy of a file's first segments starts with an ELF header too, but it lacks the sections.
+fn may_be_a_copy(origin: &Origin, backing: &Backing) -> bool {
+    let Backing::File(code) = backing else { return true };
+    origin.region.file.is_deleted()
+        && code.file().is_none_or(|file| {
+            reading(file.place(), || elf::has_sections(file.bytes())) == Some(false)
+        })
 }
 
 /// Where a program's files are. If it has gone, those of its nearest living ancestor stand in.

@@ -12,6 +12,7 @@ use super::dwarf::{self, Budget};
 use super::guard::{Deadline, contain_panic};
 use super::search::DebugFileSearch;
 use crate::binaries::CodeFile;
+use crate::limits::{self, Limit};
 use crate::text::printable_path;
 
 const MOST_WARNINGS: usize = 100;
@@ -49,11 +50,17 @@ impl Context {
         read: impl FnOnce(&DebugFileSearch, &Budget<'_>) -> Result<T, dwarf::Error>,
     ) -> Option<T> {
         let bytes = self.options.debug_memory_bytes.saturating_sub(held_bytes);
-        let budget = Budget::new(Deadline::start(&self.hurry), bytes);
+        // Indexes grow by doubling, so they take more than they are charged.
+        let affordable = (limits::affordable_bytes() / 2).try_into().unwrap_or(usize::MAX);
+        let budget = Budget::new(Deadline::start(&self.hurry), bytes.min(affordable));
         let cause = match contain_panic(file.path(), || read(&self.search, &budget)) {
             Some(Ok(result)) => return Some(result),
             Some(Err(dwarf::Error::TooSlow)) if self.hurry.load(Relaxed) => return None,
             Some(Err(dwarf::Error::TooSlow)) => "takes too long to read",
+            Some(Err(dwarf::Error::TooLarge)) if affordable < bytes => {
+                Limit::Memory.note();
+                "needs more memory than the profiler's limit leaves"
+            }
             Some(Err(dwarf::Error::TooLarge)) => "needs more memory than --debug-memory allows",
             _ => "is corrupt",
         };

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use object::{Object, ObjectSection};
 
 use super::context::Context;
-use super::demangle::demangle;
+use super::demangle::{demangle, possible_parent};
 use super::dwarf::{self, DebugInfo};
 use super::exports::Exports;
 use super::guard::Deadline;
@@ -17,9 +17,9 @@ use super::plt::{Plt, Target};
 use super::search::SearchPath;
 use super::table::{Symbol, SymbolReader, SymbolTable};
 use super::{NamedFrame, Options, VDSO, vdso};
-use crate::binaries::CodeFile;
 use crate::binaries::elf::{self, Elf};
 use crate::binaries::gopclntab::{GoFrame, TableLocation};
+use crate::binaries::{CodeFile, Dynamic};
 use crate::profile::FrameKind;
 
 #[derive(Default)]
@@ -37,10 +37,13 @@ impl ParsedFile {
     pub const MOST_KEPT: usize = 512;
 
     pub fn new(file: &CodeFile, context: &mut Context) -> Self {
-        let Some(elf) = elf::parse(file.bytes()) else { return Self::default() };
+        let bare = Dynamic::if_sectionless(file.bytes()).map(|it| Exports::without_sections(&it));
+        let Some(elf) = elf::parse(file.bytes()) else {
+            return Self { exports: bare.unwrap_or_default(), ..Self::default() };
+        };
         let (has_dwarf, has_table) =
             (elf::has_dwarf(&elf), elf::section(&elf, ".symtab").is_some());
-        let own = (has_dwarf || has_table).then(|| MappedElf::code(file)).flatten();
+        let own = (has_dwarf || has_table).then(|| MappedElf::code(file));
         let may_download = !has_table || context.wants_dwarf();
         let (separate, place) =
             if has_dwarf { None } else { context.search.debug_file(file, &elf, may_download) }
@@ -53,7 +56,7 @@ impl ParsedFile {
             .and_then(|debug| open_debug_info(file, debug, place.flatten(), context));
         Self {
             go: TableLocation::find(file.bytes()),
-            exports: Exports::new(&elf),
+            exports: bare.unwrap_or_else(|| Exports::new(&elf)),
             table,
             debug_info,
             retry_at: context.search.next_retry_at().filter(|_| lacks_download),
@@ -67,23 +70,43 @@ impl ParsedFile {
         addresses: &[u64],
         context: &mut Context,
     ) -> Vec<Vec<NamedFrame>> {
-        let Some(elf) = elf::parse(file.bytes()) else { return Vec::new() };
-        let stubs = Plt::new(&elf).targets(addresses);
+        let elf = elf::parse(file.bytes());
+        let (plt, strings) = match (Dynamic::if_sectionless(file.bytes()), &elf) {
+            (Some(dynamic), _) => (Plt::without_sections(&dynamic), dynamic.strings()),
+            (None, Some(elf)) => (Plt::new(elf), elf::section(elf, ".dynstr").unwrap_or_default()),
+            (None, None) => return Vec::new(),
+        };
+        let stubs = plt.targets(addresses);
         let go = self.go.as_ref().and_then(|location| location.table(file.bytes()));
         let in_go = |address| go.as_ref().and_then(|go| Some((go, go.function_at(address)?)));
         let needs_dwarf = |address: &u64| !stubs.contains_key(address) && in_go(*address).is_none();
         let others: Vec<_> = addresses.iter().copied().filter(needs_dwarf).collect();
         let mut source_frames = self.frames_from_dwarf(file, &others, context).unwrap_or_default();
 
-        let strings = elf::section(&elf, ".dynstr").unwrap_or_default();
         let table = self.table.as_ref().and_then(SymbolTable::reader);
-        let symbol_at = |address| self.symbol_at(file, &elf, strings, table.as_ref(), address);
+        let symbol_at =
+            |address| self.symbol_at(file, elf.as_ref(), strings, table.as_ref(), address);
+        let ifunc_at = |resolver| {
+            let name = self.exports.ifunc_at(strings, resolver);
+            let name = name.or_else(|| table.as_ref()?.ifunc_at(resolver));
+            name.map(|name| String::from_utf8_lossy(name).into_owned())
+        };
+        let has_function = |name: &str| {
+            table.as_ref().is_some_and(|table| table.has_function(name))
+                || self.exports.has_function(strings, name)
+        };
         let mut previous = (String::new(), String::new());
         let mut name_at = |address| {
             if let Some(target) = stubs.get(&address) {
                 let callee = match *target {
                     Target::Symbol(name) => demangle(&String::from_utf8_lossy(name)),
-                    Target::Resolver(resolver) => demangle(&symbol_at(resolver)?),
+                    Target::Resolver(resolver) => {
+                        let name = ifunc_at(resolver).or_else(|| symbol_at(resolver))?;
+                        let suffixes = [".resolver", ".ifunc"];
+                        demangle(
+                            suffixes.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(&name),
+                        )
+                    }
                 };
                 return Some(callee + "@plt");
             }
@@ -93,7 +116,8 @@ impl ParsedFile {
             })?;
             // Neighbouring addresses are mostly in one function, so its name is demangled once.
             if previous.0 != symbol {
-                previous = (symbol.clone(), demangle(&symbol));
+                let is_own_name = possible_parent(&symbol).is_some_and(|it| !has_function(it));
+                previous = (symbol.clone(), if is_own_name { symbol } else { demangle(&symbol) });
             }
             Some(previous.1.clone())
         };
@@ -137,7 +161,7 @@ impl ParsedFile {
     fn symbol_at(
         &self,
         file: &CodeFile,
-        elf: &Elf<'_>,
+        elf: Option<&Elf<'_>>,
         strings: &[u8],
         table: Option<&SymbolReader<'_>>,
         address: u64,
@@ -209,13 +233,13 @@ fn combine(
 }
 
 /// A symbol without a size ends where its section does, or where unwind rules start a function.
-fn reaches(symbol: &Symbol, address: u64, file: &CodeFile, elf: &Elf<'_>) -> bool {
+fn reaches(symbol: &Symbol, address: u64, file: &CodeFile, elf: Option<&Elf<'_>>) -> bool {
     let holds_both = |section: object::Section<'_, '_>| {
         section.address() != 0
             && section.address() <= symbol.start
             && address - section.address() < section.size()
     };
     symbol.has_size
-        || elf.sections().any(holds_both)
+        || elf.is_some_and(|elf| elf.sections().any(holds_both))
             && file.function_start(address).is_none_or(|start| start <= symbol.start)
 }

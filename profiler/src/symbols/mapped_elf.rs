@@ -2,39 +2,35 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use xz2::bufread::XzDecoder;
 use xz2::stream::Stream;
 
 use crate::binaries::{CodeFile, Mapped, elf};
+use crate::limits::NoteLimit;
 
-const LARGEST_COPY_BYTES: u64 = 256 << 20;
 const LARGEST_MINI_DEBUG_INFO_BYTES: u64 = 64 << 20;
 /// The decoder may take what `xz -9` needs, and a little more.
 const XZ_MEMORY_BYTES: u64 = 80 << 20;
 
 pub struct MappedElf {
-    pub bytes: Rc<Mapped>,
+    pub bytes: Arc<Mapped>,
     /// Whether the bytes are a copy in our own memory, and not a file in the page cache.
     pub is_copy: bool,
 }
 
 impl MappedElf {
     pub fn new(file: &File) -> Option<Self> {
-        let bytes = Rc::new(Mapped::new(file).ok()?);
+        let bytes = Arc::new(Mapped::new(file).ok()?);
         elf::parse(&bytes)?;
         Some(Self { bytes, is_copy: false })
     }
 
-    /// Maps a binary itself. Without `CAP_CHECKPOINT_RESTORE`, a deleted one has to be copied.
-    pub fn code(code: &CodeFile) -> Option<Self> {
-        match code.reopen() {
-            Ok(file) => Self::new(&file),
-            Err(_) if code.bytes().len() as u64 > LARGEST_COPY_BYTES => None,
-            Err(_) => Self::in_memory(&code.bytes()[..], LARGEST_COPY_BYTES),
-        }
+    /// A binary itself, which is mapped already.
+    pub fn code(code: &CodeFile) -> Self {
+        Self { bytes: code.bytes().clone(), is_copy: false }
     }
 
     /// Decompresses the symbol table that Fedora and its kin leave in `.gnu_debugdata`.
@@ -49,7 +45,12 @@ impl MappedElf {
     }
 
     fn in_memory(source: impl Read, most_bytes: u64) -> Option<Self> {
-        let mut file = File::from(memfd_create("symbols", MemfdFlags::CLOEXEC).ok()?);
+        let mut file = File::from(
+            memfd_create("symbols", MemfdFlags::CLOEXEC)
+                .map_err(io::Error::from)
+                .note_limit()
+                .ok()?,
+        );
         io::copy(&mut source.take(most_bytes), &mut file).ok()?;
         Some(Self { is_copy: true, ..Self::new(&file)? })
     }

@@ -31,7 +31,8 @@ use crate::binaries::worker::{self, Worker, reading};
 use crate::binaries::{Code, CodeFile, CodeId, Contents};
 use crate::config::Naming as Options;
 use crate::profile::{Binary, FrameKind};
-pub use advice::advice;
+use advice::Cause;
+pub use advice::{advice, frame_pointer_advice};
 use kernel::KernelSymbols;
 use perf_map::PerfMap;
 use user::UserSymbols;
@@ -129,7 +130,10 @@ impl Namer {
     pub fn name(&mut self, code: &Code, positions: &[u64]) -> Vec<Arc<Named>> {
         match &code.contents {
             Contents::File(file) => self.name_in_file(code.id, file, positions),
-            Contents::Unreachable(path) => unnamed_in(path, positions.iter().copied()),
+            Contents::Unreachable(path) => {
+                advice::blame(path, Cause::OutOfReach);
+                unnamed_in(path, positions.iter().copied())
+            }
             Contents::Jit(process) => {
                 let (id, process, addresses) = (code.id, process.clone(), positions.to_vec());
                 (self.user.run(move |user| user.name_from_map(id, &process, &addresses)))
@@ -193,6 +197,7 @@ impl Namer {
             reading(job.0.place(), || user.name_in_file(id, &job.0, &job.1))
         };
         self.user.run(name).flatten().unwrap_or_else(|| {
+            advice::blame(file.path(), Cause::OutOfReach);
             let addresses = offsets.iter().map(|&offset| file.address_of(offset).unwrap_or(offset));
             unnamed_in(file.path(), addresses)
         })

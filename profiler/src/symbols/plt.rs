@@ -7,10 +7,12 @@ use object::elf::{Rela64, Sym64};
 use object::{LittleEndian as LE, Object, ObjectSection};
 
 use crate::arch::{self, Stub};
+use crate::binaries::Dynamic;
 use crate::binaries::elf::{self, Elf};
 
 const MOST_RELOCATIONS: usize = 16 << 20;
 
+#[derive(Default)]
 pub struct Plt<'a> {
     /// Each section's addresses and code.
     sections: Vec<(Range<u64>, &'a [u8])>,
@@ -22,7 +24,7 @@ pub struct Plt<'a> {
 
 pub enum Target<'a> {
     Symbol(&'a [u8]),
-    /// The address of the function that picks an implementation, which bears the callee's name.
+    /// The address of the function that picks an implementation. An ifunc symbol there names the callee.
     Resolver(u64),
 }
 
@@ -45,6 +47,17 @@ impl<'a> Plt<'a> {
             other_relocations: table(elf, ".rela.dyn"),
             symbols: table(elf, ".dynsym"),
             strings: elf::section(elf, ".dynstr").unwrap_or_default(),
+        }
+    }
+
+    pub fn without_sections(dynamic: &Dynamic<'a>) -> Self {
+        let with_code = |range: Range<u64>| (range.clone(), dynamic.bytes_at(range.start));
+        Self {
+            sections: dynamic.plts().into_iter().map(with_code).collect(),
+            lazy_relocations: dynamic.lazy_relocations(),
+            other_relocations: dynamic.other_relocations(),
+            symbols: dynamic.symbols_and_beyond(),
+            strings: dynamic.strings(),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::cell::OnceCell;
 use std::ffi::CStr;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use object::read::elf::Sym;
 use object::{Endianness, elf as abi};
 
+use super::exports::plainest;
 use super::mapped_elf::MappedElf;
 use crate::binaries::Mapped;
 use crate::binaries::elf::{self, Elf};
@@ -16,7 +17,7 @@ const LARGEST_TABLE_BYTES: usize = 1 << 30;
 const NAMING_TYPES: [u8; 4] = [abi::STT_FUNC, abi::STT_GNU_IFUNC, abi::STT_NOTYPE, abi::STT_OBJECT];
 
 pub struct SymbolTable {
-    file: Rc<Mapped>,
+    file: Arc<Mapped>,
     /// The symbols' indices, by address and then largest first. They are sorted on first use,
     /// because DWARF or Go's own table often names every address.
     by_address: OnceCell<Box<[u32]>>,
@@ -81,7 +82,39 @@ impl SymbolTable {
     }
 }
 
-impl SymbolReader<'_> {
+/// Whether the string at `offset` is `name`, with or without a version.
+pub fn is_named(strings: &[u8], offset: u32, name: &str) -> bool {
+    let rest = strings.get(offset as usize..).and_then(|it| it.strip_prefix(name.as_bytes()));
+    matches!(rest, Some([0 | b'@', ..]))
+}
+
+impl<'a> SymbolReader<'a> {
+    /// The name that callers use for the function whose resolver is at `address`.
+    pub fn ifunc_at(&self, address: u64) -> Option<&'a [u8]> {
+        let names = self.names_of(abi::STT_GNU_IFUNC).filter(|&(start, _)| start == address);
+        plainest(names.filter_map(|(_, name)| elf::string_at(self.strings, name as usize)))
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.names_of(abi::STT_FUNC).any(|(_, offset)| is_named(self.strings, offset, name))
+    }
+
+    /// The address and the name's offset of each symbol of a type. Few addresses need this pass.
+    fn names_of(&self, kind: u8) -> Box<dyn Iterator<Item = (u64, u32)> + 'a> {
+        fn list<S: Sym>(
+            symbols: &[S],
+            endian: S::Endian,
+            kind: u8,
+        ) -> impl Iterator<Item = (u64, u32)> {
+            let wanted = symbols.iter().filter(move |symbol| symbol.st_type() == kind);
+            wanted.map(move |symbol| (symbol.st_value(endian).into(), symbol.st_name(endian)))
+        }
+        match self.symbols {
+            RawSymbols::Elf32(symbols) => Box::new(list(symbols, self.endian, kind)),
+            RawSymbols::Elf64(symbols) => Box::new(list(symbols, self.endian, kind)),
+        }
+    }
+
     /// Of the symbols that start last at or before `address`, returns the largest if it reaches
     /// that far, or else one with no size.
     pub fn at(&self, address: u64) -> Option<Symbol> {

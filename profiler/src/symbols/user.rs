@@ -4,18 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
+use super::advice::{self, Cause};
 use super::cache::BoundedCache;
 use super::context::Context;
+use super::demangle::demangle_jit;
 use super::file::ParsedFile;
 use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, guard, stand_in};
+use crate::arch::undescribed;
 use crate::binaries::worker::reading;
 use crate::binaries::{CodeFile, CodeId, JitProcess, elf, open_regular};
+use crate::limits;
 use crate::profile::{Binary, FrameKind};
 
 /// What remembered answers may take together.
 const ANSWER_BYTES: usize = 16 << 20;
+/// Under a limit on memory, no file is parsed with less than this to spare.
+const LEAST_WORKING_BYTES: u64 = 1 << 20;
 
 pub struct UserSymbols {
     context: Context,
@@ -78,7 +84,7 @@ impl UserSymbols {
         let mut answers = answers.unwrap_or_else(|| NameCache::new(binary_of(file)));
         let mut new: Vec<_> = (offsets.iter())
             .filter(|&&offset| !answers.contains(offset))
-            .map(|&offset| (file.address_of(offset).unwrap_or(offset), offset))
+            .map(|&offset| (shown_address(file, offset), offset))
             .collect();
         new.sort_unstable();
         new.dedup();
@@ -114,7 +120,11 @@ impl UserSymbols {
     ) -> Option<(Vec<Vec<NamedFrame>>, Option<Instant>)> {
         let parsed = self.parsed.take(id).filter(|parsed| !is_due(parsed.retry_at));
         if file.has_changed() {
+            advice::blame(file.path(), Cause::Overwritten);
             self.context.warn(file, "was overwritten during the recording, so it lacks some names");
+            return None;
+        }
+        if !limits::can_allocate(LEAST_WORKING_BYTES) {
             return None;
         }
         let context = &mut self.context;
@@ -133,15 +143,27 @@ pub fn name_jit_code(map: &PerfMap, addresses: &[u64]) -> Vec<Arc<Named>> {
     let binary = stand_in(JIT);
     let unnamed = Named::single(&binary, 0, "[unnamed jit code]".into(), FrameKind::Unnamed);
     let name = |&address: &u64| match map.name_at(address) {
-        Some(name) => Named::single(&binary, 0, name.to_owned(), FrameKind::Jit),
+        Some(name) => Named::single(&binary, 0, demangle_jit(name), FrameKind::Jit),
         None => unnamed.clone(),
     };
     addresses.iter().map(name).collect()
 }
 
+/// A frame is the byte before its return address. A coroutine returns to the start of a function
+/// that never called it, so there the byte before belongs to something else.
+fn shown_address(file: &CodeFile, offset: u64) -> u64 {
+    let next = offset.saturating_add(1);
+    // Functions are aligned, which saves looking at most addresses' code.
+    let ends_context = next % 16 == 0
+        && file.bytes().get(next as usize..).is_some_and(undescribed::ends_a_context);
+    let offset = if ends_context { next } else { offset };
+    file.address_of(offset).unwrap_or(offset)
+}
+
 fn binary_of(file: &CodeFile) -> Binary {
     let path = file.path().to_string_lossy().into_owned();
-    Binary { path, build_id: elf::build_id(file.bytes()).map(elf::hex).unwrap_or_default() }
+    let build_id = elf::build_id(file.bytes()).or(file.layout().build_id.as_deref());
+    Binary { path, build_id: build_id.map(elf::hex).unwrap_or_default() }
 }
 
 fn is_due(time: Option<Instant>) -> bool {

@@ -13,7 +13,7 @@ use super::cache::KernelCache;
 use super::stacks::Recent;
 use crate::batch::RawStack;
 use crate::binaries::worker::reading;
-use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts};
+use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts};
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
@@ -45,7 +45,7 @@ impl Scripts {
 
     /// The interpreter whose code is at `address`, if its frames can be read.
     pub fn sight(&self, address: u64, frame: Frame, code: &Code) -> Option<Sighting> {
-        let file = file_of(code).filter(|_| !self.languages.is_empty())?;
+        let file = code.file().filter(|_| !self.languages.is_empty())?;
         let known = self.interpreters.lock().get(&code.id).cloned();
         let interpreter = known.unwrap_or_else(|| {
             let found = self.detect(file).map(Arc::new);
@@ -171,7 +171,7 @@ impl Sighting {
     fn describe(&self, program: &ProgramId, view: &View<'_>) -> Option<Description> {
         let address = program.end_code.wrapping_sub(1);
         let executable = view.frame(address).and_then(|(frame, code)| {
-            let file = file_of(&code).filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
+            let file = code.file().filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
             Some((file.clone(), bias(file, address, frame)?))
         });
         match executable {
@@ -181,10 +181,6 @@ impl Sighting {
             })?,
         }
     }
-}
-
-fn file_of(code: &Code) -> Option<&Arc<CodeFile>> {
-    if let Contents::File(file) = &code.contents { Some(file) } else { None }
 }
 
 /// What a process has added to the file's own addresses, given that `frame` is at `address`.

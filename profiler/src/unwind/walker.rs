@@ -74,6 +74,7 @@ impl Walker {
                 return;
             }
             let spans = view.spans();
+            let size = if view.are_spans_complete() { size } else { UNKNOWN_SIZE };
             let runtime_key = self
                 .scripts
                 .sight_among(&spans)

@@ -12,6 +12,9 @@ pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
 /// The field of the kernel's `task_struct` that holds the user thread pointer.
 pub const THREAD_POINTER_FIELD: &str = "thread.fsbase";
 
+/// `int3`.
+pub const BREAKPOINT: u8 = 0xcc;
+
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
 /// The rule for Go code whose frame has grown to `size` bytes.

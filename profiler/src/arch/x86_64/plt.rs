@@ -1,5 +1,7 @@
 //! Decodes the PLT stubs that each linker writes.
 
+use std::ops::Range;
+
 use super::ENDBR64;
 use crate::arch::Stub;
 
@@ -7,13 +9,48 @@ use crate::arch::Stub;
 pub const RESOLVER_RELOCATION: u32 = object::elf::R_X86_64_IRELATIVE;
 
 const BND: &[u8] = &[0xf2];
+const MOST_STUBS: usize = 1 << 20;
+const MOST_STRETCHES: usize = 4;
 
 /// The stub around `offset` in the `code` of a section that starts at `address`.
 pub fn stub_at(code: &[u8], address: u64, offset: u64) -> Option<Stub> {
-    // A stub that is one jump and two bytes of padding takes 8 bytes, and all others 16.
-    let size = if matches!(code, [0xff, 0x25, _, _, _, _, 0x66 | 0xcc, ..]) { 8 } else { 16 };
+    let size = stub_bytes(code);
     let start = offset / size * size;
     decode(code.get(start as usize..)?, address + start)
+}
+
+/// A stub that is one jump and two bytes of padding takes 8 bytes, and all others 16.
+fn stub_bytes(stub: &[u8]) -> u64 {
+    if matches!(stub, [0xff, 0x25, _, _, _, _, 0x66 | 0xcc, ..]) { 8 } else { 16 }
+}
+
+/// The stretches of equal stubs that make up the PLT, given the `first` address that an unbound
+/// slot holds. That is in the first stub, or for mold in the header.
+pub fn around<'a>(code_at: impl Fn(u64) -> &'a [u8], first: u64) -> Vec<Range<u64>> {
+    let entry = first / 16 * 16;
+    let code = code_at(entry);
+    let header = if code.strip_prefix(ENDBR64).unwrap_or(code).starts_with(&[0x41, 0x53]) {
+        entry..entry.saturating_add(32)
+    } else if code_at(entry.wrapping_sub(16)).starts_with(&[0xff, 0x35]) {
+        entry.wrapping_sub(16)..entry
+    } else {
+        return Vec::new();
+    };
+    let (mut stretches, mut current, mut size) = (Vec::new(), header, 16);
+    for _ in 0..MOST_STUBS {
+        let (start, stub) = (current.end, code_at(current.end));
+        if decode(stub, start).is_none() {
+            break;
+        }
+        if stub_bytes(stub) != size {
+            stretches.push(std::mem::replace(&mut current, start..start));
+            size = stub_bytes(stub);
+        }
+        current.end = start.saturating_add(size);
+    }
+    stretches.push(current);
+    stretches.truncate(MOST_STRETCHES);
+    stretches
 }
 
 fn decode(stub: &[u8], address: u64) -> Option<Stub> {

@@ -38,6 +38,26 @@ pub fn after_clone(code: &[u8], rules_end: u64) -> Option<Stretch> {
         .then(|| (starting_at(rules_end, 10), Rule::of_kind(Kind::AfterClone)))
 }
 
+/// Whether this is glibc's `__start_context`. `makecontext` has a coroutine return to its first
+/// byte, with no call before it.
+pub fn ends_a_context(code: &[u8]) -> bool {
+    // mov %rbx,%rsp; mov (%rsp),%rdi
+    let code = code.strip_prefix(ENDBR64).unwrap_or(code);
+    code.starts_with(&[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24])
+}
+
+/// The places in `code` to which the fibers of Boost.Context, and of its many copies, return.
+pub fn fiber_ends(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
+    // push %rbp; jmp *%rbx; and then, to exit, xor %rdi,%rdi; call
+    let is_trampoline = |code: &[u8]| {
+        let [0x55, 0xff, 0xe3, rest @ ..] = code else { return false };
+        rest.strip_prefix(ENDBR64).unwrap_or(rest).starts_with(&[0x48, 0x31, 0xff, 0xe8])
+    };
+    (0..code.len()).filter(move |&at| code[at] == 0x55 && is_trampoline(&code[at..])).map(
+        move |at| (starting_at(address.saturating_add(at as u64), 3), Rule::of_kind(Kind::Root)),
+    )
+}
+
 /// The C runtime's `_init`, `_fini`, `frame_dummy` and `__do_global_dtors_aux`. Every process runs
 /// them, and their first instruction is often a page fault.
 pub fn loader_call(whole: &[u8], start: u64) -> Vec<Stretch> {

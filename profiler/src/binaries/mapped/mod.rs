@@ -20,6 +20,8 @@ use rustix::param::page_size;
 
 use registry::{Registration, Registry};
 
+use crate::limits::{self, NoteLimit};
+
 /// Sparse files cost their owner nothing, and a few could otherwise fill our address space.
 const LARGEST_FILE_BYTES: u64 = 16 << 30;
 
@@ -42,15 +44,25 @@ pub struct Mapped {
 
 impl Mapped {
     pub fn new(file: &File) -> io::Result<Self> {
-        let length = file.metadata()?.len();
+        Self::from_offset(file, 0)
+    }
+
+    /// Maps the rest of the file from `start`, which is a page boundary.
+    pub fn from_offset(file: &File, start: u64) -> io::Result<Self> {
+        let length = file.metadata()?.len().saturating_sub(start);
         if length > LARGEST_FILE_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
+        if !limits::can_map(length) {
+            return Err(rustix::io::Errno::NOMEM.into()).note_limit();
+        }
         static HANDLER: Once = Once::new();
         HANDLER.call_once(install_handler);
+        let mut options = MmapOptions::new();
+        options.offset(start).len(length as usize);
         // SAFETY: the file's owner can change these bytes under us, which no mapping can prevent.
         // They are only ever parsed as untrusted input, through bounds-checked reads.
-        let map = unsafe { MmapOptions::new().len(length as usize).map_copy_read_only(file) }?;
+        let map = unsafe { options.map_copy_read_only(file) }.note_limit()?;
         let registration = MAPPINGS.add(map.as_ptr().addr(), map.len());
         Ok(Self { _registration: registration.ok_or(io::ErrorKind::OutOfMemory)?, map })
     }

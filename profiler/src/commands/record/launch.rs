@@ -13,6 +13,7 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::End;
+use crate::limits::Limit;
 use crate::signals::StopSignals;
 use crate::sudo::{self, Invoker};
 
@@ -135,6 +136,10 @@ impl std::fmt::Display for Failure {
             (io::ErrorKind::PermissionDenied, None) => {
                 f.write_str("permission denied; is it an executable file?")
             }
+            (io::ErrorKind::WouldBlock, _) => {
+                f.write_str(&Limit::behind_failed_spawn().diagnosis())
+            }
+            _ if let Some(limit) = Limit::behind(&self.error) => f.write_str(&limit.diagnosis()),
             _ => self.error.fmt(f),
         }
     }

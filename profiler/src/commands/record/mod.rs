@@ -35,7 +35,7 @@ pub async fn run(args: RecordArgs) -> Result<ExitCode> {
     let has_command = !args.command.is_empty();
     match record(args).await {
         Err(error) if has_command && !error.is::<UsageError>() => {
-            log::error!("{error:#}");
+            log::error!("{}", crate::limits::with_cause(&error));
             Ok(error.downcast_ref().map_or(OWN_FAILURE, launch::Failure::exit_code).into())
         }
         result => result,
@@ -111,7 +111,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
         let profile = profile?;
         let shown = profile.view(frames.unwrap_or_default());
         let stats = Stats::new(&shown, &config, admitted);
-        summary::print(&shown, &stats, buffer_bytes);
+        summary::print(&shown, &stats, &config, buffer_bytes);
         write(&profile, frames, &outputs, &stats, stats_file)
     };
     let saved = tokio::select! {

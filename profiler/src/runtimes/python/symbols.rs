@@ -10,6 +10,8 @@ use object::read::elf::{
 };
 use object::{LittleEndian as LE, ReadRef, elf as abi};
 
+use crate::binaries::Dynamic;
+
 /// A larger table is ignored. The largest programs have about a million symbols.
 const MOST_SYMBOLS: usize = 4 << 20;
 const MOST_SECTIONS: usize = 4096;
@@ -49,6 +51,8 @@ pub struct Symbols<'a, Elf: FileHeader> {
     file: ShortNames<'a>,
     sections: SectionTable<'a, Elf, ShortNames<'a>>,
     exported: SymbolTable<'a, Elf, ShortNames<'a>>,
+    /// What stands in for `exported` in a file without section headers.
+    dynamic: Option<Dynamic<'a>>,
     /// CPython's names in `.symtab`, which has no hash table and so is read only on demand.
     unexported: OnceCell<HashMap<&'a [u8], Range<u64>>>,
 }
@@ -61,12 +65,15 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let file = ShortNames(bytes);
         let header = Elf::parse(file).ok().filter(|header| header.is_little_endian())?;
-        let sections = header.sections(LE, file).ok().filter(|all| all.len() <= MOST_SECTIONS)?;
+        let dynamic = Dynamic::if_sectionless(bytes);
+        let sections = header.sections(LE, file).ok().filter(|all| all.len() <= MOST_SECTIONS);
+        let sections = sections.or_else(|| dynamic.as_ref().map(|_| SectionTable::default()))?;
         Some(Self {
             machine: header.e_machine(LE),
             file,
             exported: Self::table(&sections, file, abi::SHT_DYNSYM),
             sections,
+            dynamic,
             unexported: OnceCell::new(),
         })
     }
@@ -86,6 +93,12 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
 
     /// The addresses of `name`, if the file defines and exports it.
     pub fn exported(&self, name: &str) -> Option<Range<u64>> {
+        if self.dynamic.is_some() {
+            return self
+                .without_sections()
+                .find(|(_, it)| it.name == name.as_bytes())
+                .map(|(_, it)| it.addresses);
+        }
         let (name, table, versions) = (name.as_bytes(), &self.exported, VersionTable::default());
         let section = |kind| {
             let section = self.sections.iter().find(|section| section.sh_type(LE) == kind)?;
@@ -127,7 +140,11 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
     pub fn functions(&self) -> Vec<Function<'a>> {
         let all = Self::table(&self.sections, self.file, abi::SHT_SYMTAB);
         let table = if all.is_empty() { &self.exported } else { &all };
-        let (mut functions, mut source_file) = (Vec::new(), 0);
+        let is_function =
+            |(kind, it): &(u8, Function<'_>)| *kind == abi::STT_FUNC && !it.addresses.is_empty();
+        let mut functions =
+            Vec::from_iter(self.without_sections().filter(is_function).map(|it| it.1));
+        let mut source_file = 0;
         for symbol in table.iter() {
             source_file += usize::from(symbol.st_type() == abi::STT_FILE);
             if symbol.st_type() == abi::STT_FUNC
@@ -142,6 +159,21 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
         }
         functions.sort_by_key(|function| function.addresses.start);
         functions
+    }
+
+    /// The type of each symbol that a file without section headers exports, and the symbol.
+    fn without_sections(&self) -> impl Iterator<Item = (u8, Function<'a>)> {
+        let tables = self.dynamic.as_ref().map(|dynamic| (dynamic.symbols(), dynamic.strings()));
+        let (symbols, strings) = tables.unwrap_or_default();
+        symbols.iter().take(MOST_SYMBOLS).filter(|it| !it.is_undefined(LE)).filter_map(
+            move |symbol| {
+                let (start, names) =
+                    (symbol.st_value(LE), symbol.st_name(LE).into()..strings.len() as u64);
+                let name = ShortNames(strings).read_bytes_at_until(names, 0).unwrap_or_default();
+                let addresses = start..start.checked_add(symbol.st_size(LE))?;
+                Some((symbol.st_type(), Function { name, addresses, source_file: None }))
+            },
+        )
     }
 
     fn addresses(symbol: &Elf::Sym) -> Option<Range<u64>> {

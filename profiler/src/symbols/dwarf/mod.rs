@@ -11,7 +11,7 @@ mod split;
 mod units;
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use gimli::UnitOffset;
@@ -29,11 +29,11 @@ pub use units::FunctionName;
 use units::{Unit, Units};
 
 pub struct DebugFiles {
-    pub main: Rc<Mapped>,
+    pub main: Arc<Mapped>,
     /// The file that `dwz` moved shared entries to.
-    pub supplement: Option<Rc<Mapped>>,
+    pub supplement: Option<Arc<Mapped>>,
     /// The `.dwp` file, which holds split units.
-    pub package: Option<Rc<Mapped>>,
+    pub package: Option<Arc<Mapped>>,
 }
 
 /// A function or an inlined call, with its position in the source.

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::{Cursor, Read};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{DwarfPackage, EndianSlice, LittleEndian, Reader, SectionId};
 use memmap2::MmapMut;
@@ -51,7 +51,7 @@ pub enum SectionSet {
 }
 
 pub struct Sections {
-    file: Rc<Mapped>,
+    file: Arc<Mapped>,
     sections: Vec<(SectionId, Section)>,
 }
 
@@ -65,7 +65,7 @@ enum Section {
     },
 }
 
-struct FileRange(Rc<Mapped>, Range<usize>);
+struct FileRange(Arc<Mapped>, Range<usize>);
 
 impl AsRef<[u8]> for FileRange {
     fn as_ref(&self) -> &[u8] {
@@ -75,7 +75,7 @@ impl AsRef<[u8]> for FileRange {
 
 impl Sections {
     /// Decompresses every section but `.debug_info`, whose full size is still charged to `budget`.
-    pub fn new(file: &Rc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
+    pub fn new(file: &Arc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
         let elf = elf::parse(file).ok_or(Error::Corrupt)?;
         let extra: &[_] = match set {
             SectionSet::WithLines => &[SectionId::DebugLine],
@@ -96,7 +96,7 @@ impl Sections {
         Ok(Self { file: file.clone(), sections })
     }
 
-    pub fn decompressed(file: &Rc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
+    pub fn decompressed(file: &Arc<Mapped>, set: SectionSet, budget: &Budget<'_>) -> Result<Self> {
         let mut sections = Self::new(file, set, budget)?;
         sections.decompress_all_units(budget)?;
         Ok(sections)
@@ -154,7 +154,7 @@ impl Sections {
 
 impl Section {
     fn find(
-        file: &Rc<Mapped>,
+        file: &Arc<Mapped>,
         elf: &Elf<'_>,
         name: &str,
         budget: &Budget<'_>,

@@ -2,7 +2,7 @@
 //! rest.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::budget::Result;
 use super::sections::{SectionSet, Sections};
@@ -10,7 +10,7 @@ use super::units::{Unit, Units};
 use crate::binaries::Mapped;
 
 /// Opens the `.dwo` file that a unit names.
-pub type OpenSplit<'a> = &'a dyn Fn(&Path) -> Option<Rc<Mapped>>;
+pub type OpenSplit<'a> = &'a dyn Fn(&Path) -> Option<Arc<Mapped>>;
 
 pub struct SplitFiles<'a> {
     pub package: Option<&'a Sections>,

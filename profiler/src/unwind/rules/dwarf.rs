@@ -28,7 +28,9 @@ impl<'a> Painter<'a> {
 
     pub fn paint(&mut self, canvas: &mut Canvas<'_>) {
         let Elf { frames, bytes, .. } = self.elf;
-        frames.visit(bytes, canvas.addresses.clone(), &mut (self, canvas));
+        // A function that starts just after these addresses may have a rule for the byte before it.
+        let addresses = canvas.addresses.start..canvas.addresses.end.saturating_add(1);
+        frames.visit(bytes, addresses, &mut (self, canvas));
     }
 }
 
@@ -43,6 +45,10 @@ impl FdeVisitor for (&mut Painter<'_>, &mut Canvas<'_>) {
         let (mut converted_until, end) = (fde.initial_address(), fde.end_address());
         if !painter.landmarks.links_libc {
             canvas.paint_all(undescribed::after_clone(painter.elf.code_at(end), end));
+            if undescribed::ends_a_context(painter.elf.code_at(converted_until)) {
+                return canvas
+                    .paint(converted_until.saturating_sub(1)..end, Rule::of_kind(Kind::Root));
+            }
         }
         if fde.is_signal_trampoline() {
             return canvas.paint(converted_until..end, Rule::of_kind(Kind::Signal));

@@ -13,10 +13,13 @@ use profiler_common::cache::{CHUNK_BYTES, row};
 use profiler_common::reason::Reason;
 
 use crate::arch::undescribed;
-use crate::binaries::Layout;
 use crate::binaries::elf::{self, PLT_SECTIONS};
 use crate::binaries::frames::FrameIndex;
 use crate::binaries::gopclntab::TableLocation;
+use crate::binaries::{Dynamic, Layout};
+
+/// Shorter stretches without rules are the padding between functions.
+const LEAST_UNDESCRIBED_BYTES: u32 = 64;
 
 /// The parts of a file that rules come from.
 #[derive(Clone, Copy)]
@@ -40,12 +43,16 @@ pub struct Landmarks {
     plts: Vec<Range<u64>>,
     /// Functions that the loader calls, such as `_init` and constructors.
     loader_calls: Vec<u64>,
-    /// A file that links libc has no `clone` of its own.
+    /// A file that links libc has no `clone` or `makecontext` of its own.
     links_libc: bool,
 }
 
 impl Landmarks {
     pub fn find(bytes: &[u8]) -> Self {
+        if let Some(dynamic) = Dynamic::if_sectionless(bytes) {
+            let (plts, loader_calls) = (dynamic.plts(), dynamic.loader_calls());
+            return Self { plts, loader_calls, ..Self::default() };
+        }
         let Some(elf) = elf::parse(bytes) else { return Self::default() };
         let addresses = |name| {
             let section = elf.section_by_name(name)?;
@@ -90,6 +97,24 @@ impl Canvas<'_> {
     /// not would bring it into memory for nothing.
     fn is_near(&self, address: u64) -> bool {
         (self.addresses.start.saturating_sub(256)..self.addresses.end).contains(&address)
+    }
+
+    /// The stretches of code for which nothing has given a rule.
+    fn undescribed(&self) -> Vec<Range<u64>> {
+        let last = self.first_offset + (self.addresses.end - self.addresses.start) as u32;
+        let address = |offset: u32| self.addresses.start + u64::from(offset - self.first_offset);
+        let ends = self.rows.iter().skip(1).map(|row| row.0).chain([last]);
+        (self.rows.iter().zip(ends))
+            .filter(|(row, _)| row.1 == Rule::frame_pointer(Reason::NoRules).pack())
+            .map(|(row, end)| row.0.max(self.first_offset)..end.min(last))
+            .filter(|it| {
+                it.start < it.end
+                    && (it.len() >= LEAST_UNDESCRIBED_BYTES as usize
+                        || it.end == last
+                        || it.start == self.first_offset)
+            })
+            .map(|offsets| address(offsets.start)..address(offsets.end))
+            .collect()
     }
 
     fn paint_all(&mut self, rules: impl IntoIterator<Item = (Range<u64>, Rule)>) {
@@ -149,6 +174,14 @@ impl RuleMaker {
                 go::paint(&mut canvas, &table);
             }
             painter.paint(&mut canvas);
+            for Range { start, end } in canvas.undescribed() {
+                // The instructions may straddle two chunks.
+                let (start, end) =
+                    (start.saturating_sub(2).max(segment.address), end.saturating_add(16));
+                let code = elf.code_at(start);
+                let code = code.get(..(end - start) as usize).unwrap_or(code);
+                canvas.paint_all(undescribed::fiber_ends(code, start));
+            }
             for plt in &landmarks.plts {
                 canvas.paint_all(undescribed::plt(|at| elf.code_at(at), plt, &canvas.addresses));
             }

@@ -6,7 +6,9 @@ use indicatif::HumanCount;
 use profiler_common::reason::Reason;
 
 use super::stats::Stats;
-use crate::profile::{Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally};
+use crate::config::{Config, Unwind};
+use crate::limits::Limit;
+use crate::profile::{FlatProfile, FrameKind, Measure, Profile, RowKey, Tally};
 use crate::symbols;
 
 const ROWS: usize = 5;
@@ -14,7 +16,7 @@ const NAME_WIDTH: usize = 100;
 /// A cause, such as a reason for truncation, is mentioned from this share on.
 const NOTABLE_PERCENT: f64 = 1.0;
 
-pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
+pub fn print(profile: &Profile, stats: &Stats<'_>, config: &Config, buffer_bytes: u64) {
     let accounting = stats.accounting;
     if profile.samples.is_empty() {
         return log::warn!("no samples: {}", why_empty(&profile.meta.measure));
@@ -38,7 +40,7 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
         waits::for_the_gil(profile).iter().for_each(|line| log::info!("{line}"));
         symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
     }
-    print_warnings(accounting, buffer_bytes);
+    print_warnings(profile, config, buffer_bytes);
 }
 
 fn why_empty(measure: &Measure) -> &'static str {
@@ -77,7 +79,8 @@ fn print_hottest(profile: &Profile, whole: Tally) {
     }
 }
 
-fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
+fn print_warnings(profile: &Profile, config: &Config, buffer_bytes: u64) {
+    let accounting = &profile.accounting;
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
     for reason in (1..).map_while(Reason::from_code) {
         let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);
@@ -90,7 +93,13 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             Reason::NoRules => {
                 "that code has neither .eh_frame nor frame pointers; rebuild it with either"
             }
-            Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
+            Reason::NoFramePointer if config.unwind == Unwind::Fp => "drop --unwind fp",
+            Reason::NoFramePointer => symbols::frame_pointer_advice(profile),
+            Reason::FileOutOfReach | Reason::UnknownMapping
+                if let Some(limit) = Limit::reached() =>
+            {
+                limit.fix()
+            }
             Reason::SwitchRate => "--min-wait makes every wait get a stack",
             Reason::Nested => "they came while the profiler was already busy on that CPU",
             Reason::ScriptFramesUnread => {
