@@ -18,12 +18,14 @@ pub enum Reason {
     Compat32,
     SwitchRate,
     ThreadMovedOn,
+    RecordingEnded,
     ScriptFramesUnread,
     CorruptScriptFrames,
     // From here on, nothing of the stack was stored.
     CountsFull,
     StackRingFull,
     WaitsFull,
+    CallsFull,
     Nested,
 }
 
@@ -56,11 +58,13 @@ impl Reason {
             Self::Compat32 => "32-bit process",
             Self::SwitchRate => "switch rate",
             Self::ThreadMovedOn => "thread moved on",
+            Self::RecordingEnded => "recording ended",
             Self::ScriptFramesUnread => "script frames not read",
             Self::CorruptScriptFrames => "corrupt script frames",
             Self::CountsFull => "count map full",
             Self::StackRingFull => "stack ring full",
             Self::WaitsFull => "thread table full",
+            Self::CallsFull => "call table full",
             Self::Nested => "nested event",
         }
     }

@@ -1,5 +1,6 @@
 //! Each CPU's state, and the guard that gives a program scratch space of its own.
 
+use profiler_common::call::{Held, SYSTEM_CALLS};
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey};
 use profiler_common::reason::Reason;
@@ -9,12 +10,16 @@ use profiler_common::stack::Miss;
 use profiler_common::word::Word;
 
 use crate::capture::{Copying, Memo, Window};
+use crate::late::Owed;
 use crate::sys::{self, maps, setting};
 
 #[repr(C, align(64))]
 pub struct CpuState {
     pub status: CpuStatus,
     pub timing: Timing,
+    pub owed: Owed,
+    /// The hits of probes and tracepoints so far, where only some are sampled.
+    pub hits: Word,
 }
 
 /// Working memory, since a program's stack is 512 bytes. Loop state lives here too: the verifier
@@ -27,6 +32,7 @@ pub struct Scratch {
     pub phase: Phase,
     pub key: CountKey,
     pub count: Count,
+    pub held: Held,
     pub tokens: u64,
     pub missed_cache: u64,
     pub copying: Copying,
@@ -39,8 +45,11 @@ pub struct Scratch {
 /// Only programs that run with interrupts off write this, each on the CPU that it belongs to.
 #[repr(C)]
 pub struct Timing {
-    /// 0 if the last tick was a neighbour's.
+    /// The last tick of a target, and what tells that turn on the CPU from any other.
     pub last_tick_ns: Word,
+    pub last_tick_turn: Word,
+    /// The time stolen from this CPU, as of `run_counted_until_ns`.
+    pub stolen_ns: Word,
     /// Our clock less the scheduler's, and when that was last measured.
     pub clock_offset_ns: Word,
     pub clock_checked_ns: Word,
@@ -99,6 +108,18 @@ impl Cpu {
         self.state.status.ignored.get() == 0
     }
 
+    #[inline(always)]
+    pub fn wanted_of_system_call(&self, number: u64) -> u64 {
+        let wanted = self.shared.system_calls[number as usize % SYSTEM_CALLS].get();
+        if sys::read_opaque(&number) < SYSTEM_CALLS as u64 { wanted } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn note_probe_cost(&self, ns: u32) {
+        let cost = &self.state.status.probe_cost_ns;
+        cost.set(cost.get() + u64::from(ns));
+    }
+
     /// Counts samples that have passed the filter. Each must then be counted or lost.
     #[inline(always)]
     pub fn admit(&self, count: u64) {
@@ -113,7 +134,7 @@ impl Cpu {
         lost_count.add(count);
     }
 
-    /// Counts a wait that passed the filter but could not be opened, so its length is unknown.
+    /// Counts a wait that passed the filter but could not be opened, so that it has no entry of its own.
     #[inline(always)]
     pub fn lose_wait(&self, reason: Reason) {
         self.admit(1);

@@ -6,6 +6,7 @@
 mod agent;
 mod arch;
 mod assemble;
+mod attach;
 mod batch;
 mod binaries;
 mod bpf;
@@ -22,6 +23,7 @@ mod output;
 mod plan;
 mod pprof;
 mod preflight;
+mod probes;
 mod processes;
 mod procfs;
 mod profile;

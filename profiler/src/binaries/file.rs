@@ -70,6 +70,15 @@ impl CodeFile {
         &self.bytes
     }
 
+    /// Opens the very file that was mapped. Fails if it was overwritten or truncated since.
+    pub fn reopen(&self) -> io::Result<File> {
+        let file = self.open_again()?;
+        if !self.is_intact(Status::fresh(&file)?.stamp) {
+            return Err(io::Error::other("it changed during the recording"));
+        }
+        Ok(file)
+    }
+
     /// Whether it was overwritten or truncated, so that its bytes are no longer the ones that ran.
     pub fn has_changed(&self) -> bool {
         let now = self.open_again().and_then(Status::fresh).map(|status| status.stamp);

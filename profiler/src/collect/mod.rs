@@ -8,7 +8,7 @@ mod targets;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,6 +22,9 @@ use crate::bpf::records::Change;
 use crate::bpf::{After, Kernel, Plan};
 use crate::clock;
 use crate::unwind::{self, Drain, Unwinder};
+
+/// At the end, blocked threads whose stacks are still unread get this much longer.
+const SLEEPERS_GRACE: Duration = Duration::from_millis(100);
 
 /// Asks for a drain, and a profile that ends with it.
 pub struct Request {
@@ -42,6 +45,8 @@ pub struct Collector {
     unwinder: Arc<Unwinder>,
     targets: LivingTargets,
     has_target_exited: bool,
+    /// Whoever sets uprobes hears here of the processes that come and go.
+    attacher: Option<Sender<Change>>,
     follows_waits: bool,
     /// After a record, the rest wait this long. It is about a tick, so at most about one sample
     /// meets a stale mapping.
@@ -60,6 +65,7 @@ impl Collector {
         plan: &Plan,
         unwinder: Arc<Unwinder>,
         targets: LivingTargets,
+        attacher: Option<Sender<Change>>,
     ) -> Result<(Self, u64)> {
         let tick_ns = plan.tick_ns().filter(|_| !plan.follows_waits).unwrap_or(0);
         let mut collector = Self {
@@ -67,8 +73,14 @@ impl Collector {
             unwinder,
             targets,
             has_target_exited: false,
+            attacher,
             follows_waits: plan.follows_waits,
-            record_pause_ns: tick_ns.clamp(1_000_000, 60_000_000),
+            // A new process has no probes until its record is read.
+            record_pause_ns: if plan.uprobes.is_empty() {
+                tick_ns.clamp(1_000_000, 60_000_000)
+            } else {
+                0
+            },
             records_muted_until_ns: 0,
             pending: Drain::default(),
             drains: 0,
@@ -82,10 +94,18 @@ impl Collector {
     }
 
     /// Runs until it is told to stop, or the session is dropped.
+    /// After an error it hands over what it can of the last drain.
     pub fn run(mut self, links: &Links, interval: Duration) -> Result<()> {
+        self.serve(links, interval).inspect_err(|_| drop(self.drain(None, true)))
+    }
+
+    fn serve(&mut self, links: &Links, interval: Duration) -> Result<()> {
         let mut next_drain_ns = clock::now_ns() + interval.as_nanos() as u64;
         loop {
-            self.has_target_exited |= self.wait(links, next_drain_ns)?;
+            self.has_target_exited |=
+                self.wait(links, next_drain_ns.min(self.kernel.events.next_change_ns()))?;
+            self.kernel.events.vary_period();
+            self.kernel.allow_skipping_if_wanted();
             if self.read_records() {
                 self.records_muted_until_ns = clock::now_ns() + self.record_pause_ns;
             }
@@ -116,11 +136,11 @@ impl Collector {
     }
 
     /// Returns whether a target has exited.
-    fn wait(&self, links: &Links, next_drain_ns: u64) -> Result<bool> {
+    fn wait(&self, links: &Links, deadline_ns: u64) -> Result<bool> {
         let now = clock::now_ns();
         let is_muted = now < self.records_muted_until_ns;
         let until =
-            if is_muted { next_drain_ns.min(self.records_muted_until_ns) } else { next_drain_ns };
+            if is_muted { deadline_ns.min(self.records_muted_until_ns) } else { deadline_ns };
         let wait_ns = until.saturating_sub(now);
 
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
@@ -143,6 +163,11 @@ impl Collector {
     fn read_records(&mut self) -> bool {
         let changes = self.kernel.events.read();
         for record in &changes.records {
+            if let Some(attacher) =
+                self.attacher.as_ref().filter(|_| !matches!(record.change, Change::Map { .. }))
+            {
+                let _ = attacher.send(record.change.clone());
+            }
             match record.change {
                 Change::Throttle => self.pending.throttles += 1,
                 Change::Exit { tid, .. } => {
@@ -183,7 +208,7 @@ impl Collector {
         }
         if self.follows_waits && is_last {
             // Once sampling is off, nothing shows whether a sleeper has moved during its walk.
-            self.unwinder.queue.wait_until_idle();
+            self.unwinder.queue.finish_sleepers(SLEEPERS_GRACE);
         }
         let drained = self.kernel.counts.drain(match is_last {
             true => After::Stop,

@@ -18,7 +18,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
-use profiler_common::stack::Miss;
+use profiler_common::stack::{Miss, StackId};
 
 use cache::KernelCache;
 use copy::StackCopy;
@@ -130,7 +130,7 @@ impl Unwinder {
     }
 
     fn is_still_waiting(&self, miss: &Miss) -> bool {
-        self.waits.is_still_waiting(miss.global_tid, miss.token)
+        self.waits.is_still_waiting(miss.global_tid, miss.token) && !self.queue.is_out_of_time()
     }
 
     fn finish_from_copy(
@@ -177,6 +177,9 @@ impl Unwinder {
         if miss.program.key == 0 {
             return;
         }
+        if self.queue.is_out_of_time() {
+            return miss.stack.truncate(Reason::RecordingEnded);
+        }
         let view = self.view(miss);
         let mut finish = |miss: &mut Miss| {
             walker.finish(miss, LiveMemory::new(&miss.program), Reason::UnreadableStack, &view)
@@ -189,9 +192,14 @@ impl Unwinder {
             finish(miss);
         }
         // Once a thread has run, its memory no longer goes with its registers.
-        if !self.is_still_waiting(miss) {
+        let is_late = self.queue.is_out_of_time();
+        if is_late || !self.is_still_waiting(miss) {
             walk.unpack_into(miss);
-            miss.stack.truncate(Reason::ThreadMovedOn);
+            miss.stack.truncate(if is_late {
+                Reason::RecordingEnded
+            } else {
+                Reason::ThreadMovedOn
+            });
         }
     }
 
@@ -204,6 +212,14 @@ impl Unwinder {
         new_stacks.into_iter().for_each(|stack| stacks.add(stack));
         let interpreters = self.scripts.interpreters();
         let mut stack_of = |id| stacks.get(id, |stack| self.scripts.merge(stack, &interpreters));
+        let circumstances =
+            || drained.counts.iter().map(|(key, count)| (key.pid, count.labels.circumstances));
+        let wakers = circumstances().map(|(_, it)| StackId(it.waker)).filter(|id| id.0 != 0);
+        let wakers = wakers.map(|id| (id, stack_of(id))).collect();
+        let locks = circumstances().map(|(pid, it)| (pid, it.lock)).filter(|&(_, lock)| lock != 0);
+        let in_file =
+            |(pid, lock)| Some(((pid, lock), self.processes.lock().variable_in_file(pid, lock)?));
+        let locks_in_files = locks.filter_map(in_file).collect();
         let counts =
             drained.counts.into_iter().map(|(key, count)| (key, count, stack_of(key.stack)));
         let counts = counts.collect();
@@ -231,6 +247,10 @@ impl Unwinder {
             code_news,
             counts,
             interpreters,
+            wakers,
+            locks_in_files,
+            calls: drained.calls,
+            probe_cost_ns: drained.probe_cost_ns,
             missed_ticks: drained.missed_ticks,
             throttles,
             admitted: drained.admitted,

@@ -13,7 +13,7 @@ use super::cache::KernelCache;
 use super::stacks::Recent;
 use crate::batch::RawStack;
 use crate::binaries::worker::reading;
-use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts};
+use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts, contain_panic};
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
@@ -53,7 +53,7 @@ impl Scripts {
             found
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
-        Some(Sighting { interpreter, bias: bias(file, address, frame)? })
+        Some(Sighting { interpreter, bias: file.layout().bias(address, frame.offset().into())? })
     }
 
     pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
@@ -62,7 +62,8 @@ impl Scripts {
     }
 
     fn detect(&self, file: &Arc<CodeFile>) -> Option<Interpreter> {
-        let found = reading(file.place(), || Interpreter::detect(&self.languages, file));
+        let detect = || Interpreter::detect(&self.languages, file);
+        let found = reading(file.place(), || contain_panic(file.path(), detect).flatten());
         file.bytes().release_pages();
         let mut interpreter = found??;
         if interpreter.runtime.supported
@@ -172,7 +173,7 @@ impl Sighting {
         let address = program.end_code.wrapping_sub(1);
         let executable = view.frame(address).and_then(|(frame, code)| {
             let file = code.file().filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
-            Some((file.clone(), bias(file, address, frame)?))
+            Some((file.clone(), file.layout().bias(address, frame.offset().into())?))
         });
         match executable {
             None => self.interpreter.describe(self.bias, None),
@@ -181,15 +182,4 @@ impl Sighting {
             })?,
         }
     }
-}
-
-/// What a process has added to the file's own addresses, given that `frame` is at `address`.
-fn bias(file: &CodeFile, address: u64, frame: Frame) -> Option<u64> {
-    // A mapping starts and ends with its pages, so it may reach beyond its segment.
-    let offset = u64::from(frame.offset());
-    let code = file.layout().segments.iter().filter(|segment| segment.is_code);
-    let segment = code.min_by_key(|it| {
-        it.offset.saturating_sub(offset) + offset.saturating_sub(it.offset + it.size)
-    })?;
-    Some(address.wrapping_sub(offset.wrapping_sub(segment.offset)).wrapping_sub(segment.address))
 }

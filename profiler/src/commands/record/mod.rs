@@ -59,6 +59,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let frames = args.sampling.frames;
     let mut config = args.sampling.into_config();
     config.targets.command = launch::describe(&args.command);
+    config.targets.program = args.command.first().cloned();
     if !outputs.needs_threads() {
         config.detail = Detail::RootFrames;
     } else if let Some(duration) = args.duration {
@@ -71,7 +72,8 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let session = Session::start(config.clone())?;
     let keeps_stdout =
         !outputs.uses_stdout() && !stats_file.as_ref().is_some_and(Destination::is_stdout);
-    let mut command = Launched::start(&args.command, args.keep_root, keeps_stdout, open_files)?;
+    let mut command =
+        Launched::start(&args.command, args.keep_root, keeps_stdout, open_files, session.gate())?;
     log::info!(
         "Recording {}{}",
         session.subject(),
@@ -83,7 +85,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     );
 
     let end = tokio::select! {
-        () = tokio::time::sleep(args.duration.unwrap_or_default()), if args.duration.is_some() => End::Duration,
+        () = tokio::time::sleep(session.time_left(args.duration.unwrap_or_default())), if args.duration.is_some() => End::Duration,
         signal = signals.next() => End::Signal(signal),
         () = session.targets_gone() => End::TargetsGone,
         Some(_) = async { command.as_mut()?.wait().await } => End::TargetsGone,
@@ -123,7 +125,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
         Some(command) => command.finish(end, &mut signals).await,
         None => 0,
     };
-    saved.map(|()| code.into())
+    saved.and_then(|()| session.check()).map(|()| code.into())
 }
 
 fn write(
