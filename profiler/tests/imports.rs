@@ -40,6 +40,7 @@ const LAYERS: &[&str] = &[
     "signals",
     "limits",
     "sudo",
+    "tls",
     "usage",
     "text",
 ];

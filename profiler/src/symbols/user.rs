@@ -12,9 +12,9 @@ use super::file::ParsedFile;
 use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, stand_in};
+use crate::arch::undescribed;
 use crate::binaries::worker::reading;
 use crate::binaries::{CodeFile, CodeId, JitProcess, contain_panic, elf, open_regular};
-use crate::arch::undescribed;
 use crate::limits;
 use crate::profile::{Binary, FrameKind};
 

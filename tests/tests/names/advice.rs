@@ -18,7 +18,10 @@ fn works_or_names(limit: &str, mut command: Command, workload: &Workload) -> boo
     let output = command.args(args).output().unwrap();
     let (said, stacks) = (stderr(&output), String::from_utf8_lossy(&output.stdout));
     let works = output.status.success() && stacks.contains(NAMED);
-    assert!(output.status.code().is_some() && (works || said.contains(limit)), "{command:?}: {said}");
+    assert!(
+        output.status.code().is_some() && (works || said.contains(limit)),
+        "{command:?}: {said}"
+    );
     for wrong in ["report it", "with -g", "debug symbols", "panicked"] {
         assert!(!said.contains(wrong), "{command:?}: {said}");
     }
@@ -28,14 +31,16 @@ fn works_or_names(limit: &str, mut command: Command, workload: &Workload) -> boo
 #[test]
 fn too_few_open_files() {
     let workload = spin(&[]);
-    let works = |files| works_or_names("ulimit -n", limited(&format!("--nofile={files}")), &workload);
+    let works =
+        |files| works_or_names("ulimit -n", limited(&format!("--nofile={files}")), &workload);
     assert!((16..1024).step_by(2).position(works).is_some_and(|tries| tries > 0));
 }
 
 #[test]
 fn too_little_address_space() {
     let workload = spin(&[]);
-    let works = |mib: u64| works_or_names("ulimit -v", limited(&format!("--as={}", mib << 20)), &workload);
+    let works =
+        |mib: u64| works_or_names("ulimit -v", limited(&format!("--as={}", mib << 20)), &workload);
     assert!((60..400).step_by(15).position(works).is_some_and(|tries| tries > 0));
 }
 
@@ -51,7 +56,8 @@ fn a_file_that_the_address_space_cannot_hold() {
 #[test]
 fn a_flag_is_blamed_only_if_it_was_given() {
     let workload = Workload::c("names/jit.c", &["-DNO_FRAME_POINTER"]);
-    let said = |flags: &[&str]| record(&[flags, &["--", workload.path(), "100", ""]].concat()).stderr;
+    let said =
+        |flags: &[&str]| record(&[flags, &["--", workload.path(), "100", ""]].concat()).stderr;
     let plain = said(&[]);
     assert!(plain.contains("no frame pointer") && !plain.contains("--unwind"), "{plain}");
     assert!(said(&["--unwind", "fp"]).contains("drop --unwind fp"));

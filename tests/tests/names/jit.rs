@@ -39,7 +39,8 @@ fn the_latest_entry_wins_and_bad_lines_cost_nothing() {
 
 #[test]
 fn mangled_names_in_a_map_are_readable() {
-    let folded = record_jit("", "70000000 20 Lgeo/Grid;area(IJ)D\n70000100 20 _ZN3geo4walkEv").folded;
+    let folded =
+        record_jit("", "70000000 20 Lgeo/Grid;area(IJ)D\n70000100 20 _ZN3geo4walkEv").folded;
     folded.assert_at_least(30.0, "geo.Grid.area_[j]");
     folded.assert_at_least(30.0, "geo::walk_[j]");
 }

@@ -31,7 +31,10 @@ fn a_literal_operator() {
 
 #[test]
 fn a_lambdas_function_has_no_parameters() {
-    assert_named(&[("_ZZNK3geo4Grid4walkEPKclENKUliE_clEi", "geo::Grid::walk::{lambda(int)#1}::operator()")]);
+    assert_named(&[(
+        "_ZZNK3geo4Grid4walkEPKclENKUliE_clEi",
+        "geo::Grid::walk::{lambda(int)#1}::operator()",
+    )]);
 }
 
 #[test]
@@ -58,6 +61,9 @@ fn only_a_compilers_suffixes_are_cut() {
 fn a_stub_is_named_after_its_ifunc() {
     let folded = record(&["-F", "9973", "--", Workload::c("names/ifuncs.c", &[]).path()]).folded;
     let stubs = folded.filter(|frames| frames.last().is_some_and(|it| it.ends_with("@plt")));
-    assert!(stubs.with("picked@plt").total() > 0 && stubs.with("cloned@plt").total() > 0, "{folded}");
+    assert!(
+        stubs.with("picked@plt").total() > 0 && stubs.with("cloned@plt").total() > 0,
+        "{folded}"
+    );
     crate::assert_no_frame(&stubs, "resolver");
 }

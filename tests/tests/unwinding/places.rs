@@ -63,7 +63,8 @@ fn libraries_inside_another_file() {
     // What comes first is no ELF file, or is another one.
     for mut archive in [b"PK".to_vec(), std::fs::read(loader.path()).unwrap()] {
         let starts = [("first", "bfd"), ("second", "lld")].map(|(name, linker)| {
-            let flags = format!("-shared -fPIC -nostdlib -DENTRY={name} -Wl,-e,{name} -fuse-ld={linker}");
+            let flags =
+                format!("-shared -fPIC -nostdlib -DENTRY={name} -Wl,-e,{name} -fuse-ld={linker}");
             let library = Workload::c("archived.c", &Vec::from_iter(flags.split(' ')));
             let start = archive.len().next_multiple_of(4096);
             archive.resize(start, 0);
@@ -72,7 +73,8 @@ fn libraries_inside_another_file() {
         });
         let path = loader.dir().join("archive");
         std::fs::write(&path, archive).unwrap();
-        let recording = record(&["--", loader.path(), path.to_str().unwrap(), &starts[0], &starts[1]]);
+        let recording =
+            record(&["--", loader.path(), path.to_str().unwrap(), &starts[0], &starts[1]]);
         assert_whole(&recording, 35.0, "main;first;count");
         assert_whole(&recording, 35.0, "main;second;count");
     }
