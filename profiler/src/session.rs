@@ -28,7 +28,7 @@ use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
 use crate::unwind::Unwinder;
-use crate::{clock, plan, preflight, sources};
+use crate::{clock, limits, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
@@ -56,6 +56,7 @@ impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
         plan::check(&config)?;
+        limits::prepare();
         let living = LivingTargets::find(&config.targets)?;
         let source = sources::of(&config)?;
         let plan = plan::resolve(&config, &*source)?;
@@ -237,7 +238,7 @@ fn start_sampling(
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
-    Builder::new().name(name.to_owned()).spawn(run).map(drop).context("cannot start a thread")
+    Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(limits::thread_failure)
 }
 
 #[cfg(test)]

@@ -38,6 +38,14 @@ fn the_latest_entry_wins_and_bad_lines_cost_nothing() {
 }
 
 #[test]
+fn mangled_names_in_a_map_are_readable() {
+    let folded =
+        record_jit("", "70000000 20 Lgeo/Grid;area(IJ)D\n70000100 20 _ZN3geo4walkEv").folded;
+    folded.assert_at_least(30.0, "geo.Grid.area_[j]");
+    folded.assert_at_least(30.0, "geo::walk_[j]");
+}
+
+#[test]
 fn without_a_map_the_summary_says_how_to_get_one() {
     let recording = record_jit("", "");
     assert_unnamed(&recording.folded);

@@ -6,6 +6,8 @@ use indicatif::HumanCount;
 use profiler_common::reason::Reason;
 
 use super::stats::Stats;
+use crate::config::{Config, Unwind};
+use crate::limits::Limit;
 use crate::output::calls;
 use crate::profile::{
     Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally, shortened,
@@ -16,7 +18,7 @@ const ROWS: usize = 5;
 /// A cause, such as a reason for truncation, is mentioned from this share on.
 const NOTABLE_PERCENT: f64 = 1.0;
 
-pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
+pub fn print(profile: &Profile, stats: &Stats<'_>, config: &Config, buffer_bytes: u64) {
     let accounting = &profile.outcomes();
     if profile.samples.is_empty() {
         print_calls(profile);
@@ -43,7 +45,7 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
         waits::for_the_gil(profile).iter().for_each(|line| log::info!("{line}"));
         symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
     }
-    print_warnings(profile, accounting, buffer_bytes);
+    print_warnings(profile, accounting, config, buffer_bytes);
     print_missed(stats.accounting);
 }
 
@@ -93,7 +95,7 @@ fn print_hottest(profile: &Profile, whole: Tally) {
     }
 }
 
-fn print_warnings(profile: &Profile, accounting: &Accounting, buffer_bytes: u64) {
+fn print_warnings(profile: &Profile, accounting: &Accounting, config: &Config, buffer_bytes: u64) {
     let is_time = profile.meta.measure.is_wait();
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
     for reason in (1..).map_while(Reason::from_code) {
@@ -108,7 +110,13 @@ fn print_warnings(profile: &Profile, accounting: &Accounting, buffer_bytes: u64)
             Reason::NoRules => {
                 "that code has neither .eh_frame nor frame pointers; rebuild it with either"
             }
-            Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
+            Reason::NoFramePointer if config.unwind == Unwind::Fp => "drop --unwind fp",
+            Reason::NoFramePointer => symbols::frame_pointer_advice(profile),
+            Reason::FileOutOfReach | Reason::UnknownMapping
+                if let Some(limit) = Limit::reached() =>
+            {
+                limit.fix()
+            }
             Reason::SwitchRate => "--min-wait makes every wait get a stack",
             Reason::Nested => "they came while the profiler was already busy on that CPU",
             Reason::RecordingEnded => {
