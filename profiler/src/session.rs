@@ -23,11 +23,12 @@ use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
 use crate::collect::{Collector, Links, LivingTargets, Request};
 use crate::config::{Config, Targets};
+use crate::profile::filter::RecordingFilter;
 use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
 use crate::unwind::Unwinder;
-use crate::{clock, plan, preflight, sources};
+use crate::{clock, limits, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
@@ -48,12 +49,14 @@ pub struct Session {
     started_ns: u64,
     subject: String,
     buffer_bytes: u64,
+    filter: RecordingFilter,
 }
 
 impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
         plan::check(&config)?;
+        limits::prepare();
         let living = LivingTargets::find(&config.targets)?;
         let source = sources::of(&config)?;
         let plan = plan::resolve(&config, &*source)?;
@@ -61,6 +64,8 @@ impl Session {
         let meta = plan::meta(&config, &plan, &*source);
 
         let (mut session, links) = Self::new(meta.subject.clone())?;
+        let Config { hides_idle, slower_than, .. } = config;
+        session.filter = RecordingFilter { hides_idle, slower_than };
         let (batch_sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
         let (started_sender, started) = mpsc::channel();
         session.gate = (!plan.uprobes.is_empty())
@@ -123,6 +128,7 @@ impl Session {
             gate: None,
             subject,
             buffer_bytes: 0,
+            filter: RecordingFilter::default(),
         };
         Ok((session, links))
     }
@@ -143,11 +149,11 @@ impl Session {
         let _ = self.requests.as_ref().map(|requests| requests.send(Request { reply, is_last }));
         self.ring_doorbell();
         if let Ok(profile) = profile.await {
-            return Ok(profile);
+            return Ok(self.filter.apply(profile));
         }
         self.has_failed.store(true, Relaxed);
         let leftover = self.leftover.lock().take().context(STOPPED_EARLY)?;
-        leftover.await.ok().context(STOPPED_EARLY)
+        leftover.await.ok().map(|profile| self.filter.apply(profile)).context(STOPPED_EARLY)
     }
 
     /// Fails if the last profile holds only what was recorded before a failure.
@@ -232,7 +238,7 @@ fn start_sampling(
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
-    Builder::new().name(name.to_owned()).spawn(run).map(drop).context("cannot start a thread")
+    Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(limits::thread_failure)
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use profiler_common::walk::Memory;
 
 use super::Place;
 use super::worker::reading;
+use crate::limits::NoteLimit;
 
 const BLOCK_BYTES: usize = 2048;
 
@@ -23,16 +24,15 @@ pub struct LiveMemory {
 
 impl LiveMemory {
     pub fn new(program: &ProgramId) -> Self {
-        Self {
-            place: Place::Process(program.pid),
-            tid: program.tid,
-            file: OnceCell::new(),
-            block: None,
-        }
+        Self::of(program.pid, program.tid)
+    }
+
+    pub fn of(pid: u32, tid: u32) -> Self {
+        Self { place: Place::Process(pid), tid, file: OnceCell::new(), block: None }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        let open = || File::open(format!("/proc/{}/mem", self.tid)).ok();
+        let open = || File::open(format!("/proc/{}/mem", self.tid)).note_limit().ok();
         reading(&self.place, || {
             self.file.get_or_init(open).as_ref()?.read_exact_at(bytes, address).ok()
         })?

@@ -235,8 +235,10 @@ pub fn online_cpus() -> Result<Vec<u32>> {
 }
 
 fn open_online_list() -> Result<File> {
-    File::open(ONLINE_CPUS)
-        .map_err(|error| anyhow!("cannot read {ONLINE_CPUS}: {error}; mount /sys"))
+    File::open(ONLINE_CPUS).map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => anyhow!("cannot read {ONLINE_CPUS}: {error}; mount /sys"),
+        _ => anyhow::Error::new(error).context(format!("cannot read {ONLINE_CPUS}")),
+    })
 }
 
 /// The list is as in `0-3,8`.

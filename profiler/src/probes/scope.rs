@@ -106,12 +106,14 @@ impl Loaded {
             loaded.roots.extend(root.clone().filter(is_new));
             let regions = procfs::current_regions(&folder).unwrap_or_default();
             let process = Whereabouts { folder: Some(folder), root };
-            for region in regions {
+            for region in regions.code {
                 if region.file.inode != 0
                     && !seen.contains(&region.file)
                     && let Backing::File(code) =
-                        finder.find(region.start..region.end, &region.file, 0, &process)
+                        finder.find(&region, 0, &process)
                     && let Contents::File(file) = &code.contents
+                    // A probe's offset counts from the start of the outer file.
+                    && file.start() == 0
                 {
                     seen.insert(region.file);
                     loaded.files.extend(libraries::is_native(file).then(|| file.clone()));

@@ -1,0 +1,78 @@
+/* moved HOW MS: replaces the pages of its hot functions, at the same address, and then spends MS of
+ * CPU time in them. With 0, it prints "ready" and spins until it is killed. HOW is:
+ *   copy    with anonymous memory that is filled, and then made executable
+ *   slow    with memory that is executable from the start, and is filled after some work
+ *   mremap  with a copy that mremap moves there
+ *   memfd   with a memfd
+ *   fork    as copy, but a child does the work
+ *   jit     as copy, but the page of `churn` gets other code
+ * Also builds as a library, whose entry is `run`.
+ */
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PAGE 4096
+#define OWN_PAGE __attribute__((noipa, aligned(PAGE), section("movable")))
+
+static volatile unsigned long sink;
+
+static const unsigned char countdown[] = {
+    0x55, 0x48, 0x89, 0xe5,       /* push %rbp; mov %rsp, %rbp */
+    0xb9, 0x00, 0x00, 0x10, 0x00, /* mov $0x100000, %ecx */
+    0xff, 0xc9, 0x75, 0xfc,       /* dec %ecx; jnz back to dec */
+    0x5d, 0xc3,                   /* pop %rbp; ret */
+};
+
+OWN_PAGE static void churn(void) {
+    for (int i = 0; i < 200000; i++) sink += i;
+}
+
+OWN_PAGE static void dispatch(void) {
+    churn();
+    sink++;
+}
+
+/* With -fno-toplevel-reorder, this keeps other code off the page of `dispatch`. */
+OWN_PAGE static void fence(void) {}
+
+static int replace(const char *how) {
+    char *home = (char *)churn;
+    size_t size = (char *)fence - home;
+    int anonymous = MAP_PRIVATE | MAP_ANONYMOUS, writable = PROT_READ | PROT_WRITE;
+    int runnable = PROT_READ | PROT_EXEC;
+    char *copy = memcpy(mmap(NULL, size, writable, anonymous, -1, 0), home, size);
+    if (!strcmp(how, "jit")) memcpy(copy, countdown, sizeof countdown);
+    if (!strcmp(how, "mremap"))
+        return mprotect(copy, size, runnable) ||
+               mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, home) != home;
+    if (!strcmp(how, "memfd")) {
+        int file = memfd_create("text", 0);
+        return write(file, copy, size) != (ssize_t)size ||
+               mmap(home, size, runnable, MAP_SHARED | MAP_FIXED, file, 0) != home;
+    }
+    int is_slow = !strcmp(how, "slow");
+    if (mmap(home, size, writable | (is_slow ? PROT_EXEC : 0), anonymous | MAP_FIXED, -1, 0) != home)
+        return 1;
+    while (is_slow && clock() < CLOCKS_PER_SEC / 40) sink++;
+    memcpy(home, copy, size);
+    return !is_slow && mprotect(home, size, runnable);
+}
+
+__attribute__((noipa)) int run(const char *how, long ms) {
+    if (replace(how)) return 1;
+    if (!strcmp(how, "fork") && fork()) return wait(NULL) < 0;
+    if (!ms) {
+        puts("ready");
+        fflush(stdout);
+    }
+    while (!ms || clock() < ms * (CLOCKS_PER_SEC / 1000)) dispatch();
+    return 0;
+}
+
+int main(int argc, char **argv) { return argc != 3 || run(argv[1], atol(argv[2])); }
