@@ -29,6 +29,7 @@ export class Histogram {
     this.list = typedElement("call", HTMLSelectElement);
     this.button = typedElement("compare", HTMLButtonElement);
     this.isComparing = false;
+    for (const { name } of latencies.histograms) this.list.add(new Option(name));
     this.axis = this.fitAxis();
     this.picker = new RangePicker(this.canvas, {
       last: () => this.axis.last - this.axis.first,
@@ -37,7 +38,6 @@ export class Histogram {
     });
 
     element("calls-panel").hidden = false;
-    for (const { name } of latencies.histograms) this.list.add(new Option(name));
     this.list.addEventListener("change", () => {
       this.axis = this.fitAxis();
       this.picker.clear();
