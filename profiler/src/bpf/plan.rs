@@ -4,7 +4,10 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
 
+use super::Uprobe;
 pub use crate::config::Pace;
+
+const CPU_CLOCK: (u32, u64) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK as u64);
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -14,6 +17,22 @@ pub struct Plan {
     pub event: Option<SampledEvent>,
     /// They are attached in this order, so one that ends a wait goes before one that begins it.
     pub tracepoints: Vec<Tracepoint>,
+    /// A tracepoint or a kernel function whose hits are the samples.
+    pub counted_tracepoint: Option<String>,
+    pub kprobe: Option<String>,
+    /// They too are attached in order.
+    pub uprobes: Vec<Uprobe>,
+    /// It is 0 unless hits are the samples.
+    pub hits_per_sample: u64,
+    /// Each number comes with what is [`profiler_common::call::wanted`] of it.
+    pub system_calls: Vec<(u32, u64)>,
+    /// The timed calls, by their index.
+    pub call_names: Vec<String>,
+    pub min_call_ns: u64,
+    pub labels_wakers: bool,
+    pub labels_locks: bool,
+    /// Whether a long wait is counted bit by bit as it goes on, rather than at its end.
+    pub credits_open_waits: bool,
     /// Whether the programs keep a table of threads and their open waits.
     pub follows_waits: bool,
     /// Of the scheduler's waits, only futex waits count.
@@ -45,7 +64,7 @@ pub struct Filter {
 pub struct SampledEvent {
     pub name: String,
     /// perf's `type` and `config`.
-    pub code: (u32, u32),
+    pub code: (u32, u64),
     pub pace: Pace,
 }
 
@@ -60,13 +79,13 @@ impl Plan {
     /// The time between ticks, if the event is the clock.
     pub fn tick_ns(&self) -> Option<u64> {
         match self.event {
-            Some(SampledEvent {
-                code: (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK),
-                pace: Pace::Period(ns),
-                ..
-            }) => Some(ns),
+            Some(SampledEvent { code: CPU_CLOCK, pace: Pace::Period(ns), .. }) => Some(ns),
             _ => None,
         }
+    }
+
+    pub fn times_calls(&self) -> bool {
+        !self.call_names.is_empty()
     }
 
     pub fn watches_cpu(&self, cpu: u32) -> bool {

@@ -1,6 +1,8 @@
 //! What triggers a walk. Each source has its programs in the module of the same name in
 //! `profiler-ebpf`.
 
+mod calls;
+mod hits;
 mod locks;
 mod scheduler;
 mod tick;
@@ -8,8 +10,11 @@ mod tick;
 use anyhow::Result;
 use profiler_common::count::Leaf;
 
+pub use scheduler::WAKING;
+
 use crate::bpf::Plan;
 use crate::config::{Config, Mode};
+use crate::probes::{self, EventSource};
 use crate::profile::Measure;
 
 /// Gives the name of the kernel variable that holds an address.
@@ -26,13 +31,33 @@ pub trait Source: Send {
     fn leaf_frames(&self, _leaf: &Leaf, _name_variable: NameVariable<'_>) -> Vec<String> {
         Vec::new()
     }
+
+    /// Whether even a running task's stack ends in the frames of a tracepoint, which are cut off.
+    fn is_traced(&self) -> bool {
+        false
+    }
+
+    /// The timed calls, by their index.
+    fn call_names(&self) -> &[String] {
+        &[]
+    }
 }
 
-pub fn of(config: &Config) -> Box<dyn Source> {
-    match config.mode {
-        Mode::Cpu => Box::new(tick::Ticks::new(config)),
+/// This looks up the names in the config.
+pub fn of(config: &Config) -> Result<Box<dyn Source>> {
+    let name = config.event.name();
+    let source: Box<dyn Source> = match config.mode {
+        Mode::Cpu => match probes::resolve_event(name, &config.targets)? {
+            EventSource::Perf { .. } => Box::new(tick::Ticks::new(config)),
+            event => Box::new(hits::Hits { name: name.to_owned(), event, pace: config.pace }),
+        },
         Mode::OffCpu => Box::new(scheduler::OffCpu),
         Mode::Wall => Box::new(scheduler::Wall(tick::Ticks::new(config))),
         Mode::Lock => Box::new(locks::Locks),
-    }
+    };
+    Ok(if config.calls.is_empty() {
+        source
+    } else {
+        Box::new(calls::InCalls::new(source, config)?)
+    })
 }

@@ -4,18 +4,19 @@ mod advice;
 mod cache;
 mod context;
 mod debuginfod;
-mod demangle;
+pub mod demangle;
 mod dwarf;
 mod exports;
 mod file;
 mod guard;
+pub mod inlined;
 mod kernel;
-mod mapped_elf;
+pub mod mapped_elf;
 mod name_cache;
 pub mod perf_map;
 mod plt;
 mod ranges;
-mod search;
+pub mod search;
 mod table;
 mod user;
 mod vdso;
@@ -146,6 +147,16 @@ impl Namer {
     /// The name of the kernel variable that holds this address, such as a lock.
     pub fn kernel_variable(&mut self, address: u64) -> Option<String> {
         self.kernel.variable(address)
+    }
+
+    /// Runs `read` on a file's bytes, on the thread that can be left behind.
+    pub fn read<T: Send + 'static>(
+        &mut self,
+        file: &Arc<CodeFile>,
+        read: impl Fn(&[u8]) -> T + Send + Sync + 'static,
+    ) -> Option<T> {
+        let file = file.clone();
+        self.user.run(move |_| reading(file.place(), || read(file.bytes())))?
     }
 
     /// A profile asks for each frame once, however hot it is. So unused names are swept out only
