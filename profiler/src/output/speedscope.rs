@@ -1,6 +1,5 @@
 //! speedscope's file format: one profile of everything, then one per thread, heaviest first.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -59,11 +58,8 @@ type Tallies<'a> = BTreeMap<(&'a [ShownFrameId], StackId), Tally>;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     // The viewer would give them the waiter's time as their own.
-    let mut profile = Cow::Borrowed(profile);
-    if profile.has_waker_frames() {
-        profile.to_mut().drop_waker_frames();
-    }
-    let profile = &*profile;
+    let own = profile.without_waker_frames();
+    let profile = own.as_ref().unwrap_or(profile);
     let frames = ShownFrames::new(profile);
     let own_threads = own_threads(profile);
     let mut everything = Tallies::new();

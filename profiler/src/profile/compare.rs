@@ -141,7 +141,9 @@ fn make_alike(sides: [&mut Profile; 2]) {
         .map(|profile| profile.binaries.iter().map(identity).collect::<BTreeSet<_>>());
 
     for profile in sides {
-        profile.drop_waker_frames();
+        if let Some(own) = profile.without_waker_frames() {
+            *profile = own;
+        }
         profile.meta.group_by = if has_roots { GroupBy::Comm } else { GroupBy::None };
         for location in &mut profile.locations {
             let build = location.binary.take().map(|id| identity(&profile.binaries[id.0 as usize]));

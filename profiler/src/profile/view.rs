@@ -65,15 +65,13 @@ impl Profile {
         changes.then(|| self.copy_through(view))
     }
 
-    /// Ends each stack at its `[woken by COMM]`. Stacks that become equal stay apart.
-    pub fn drop_waker_frames(&mut self) {
-        let is_waker: Vec<_> = self.locations.iter().map(|it| self.is_waker(it)).collect();
-        for stack in &mut self.stacks {
-            let last_own = stack.iter().rposition(|id| !is_waker[id.0 as usize]);
-            if let Some(last) = last_own.filter(|last| last + 1 < stack.len()) {
-                *stack = stack[..=last].into();
-            }
+    /// The same samples, with each stack ending at its `[woken by COMM]`, or `None` if all do.
+    pub fn without_waker_frames(&self) -> Option<Self> {
+        let mut cut = self.has_waker_frames().then(|| self.clone())?;
+        for stack in &mut cut.stacks {
+            *stack = stack.iter().copied().filter(|&id| !self.is_waker(&self[id])).collect();
         }
+        Some(cut.copy_through(FrameView::All))
     }
 
     pub fn has_waker_frames(&self) -> bool {

@@ -14,9 +14,9 @@ fn figures<'a>(table: &'a str, call: &str) -> Vec<&'a str> {
 fn the_table_starts_with_each_calls_figures() {
     let table = Folder::with_calls().run("report v2.pb.gz");
     let work = figures(&table, "work");
-    assert_eq!([work[0], work[2], work[6]], ["500", "ms", "ms"]);
+    assert_eq!([work[0], work[2], work[6]], ["500", "µs", "µs"]);
     for percentile in [1, 3, 5] {
-        assert_near(number(work[percentile]), 1.0, 0.032);
+        assert_near(number(work[percentile]), 1000.0, 32.0);
     }
     assert_eq!(work[7..], ["100", "ms", "995", "ms", "work"]);
     assert!(table.contains("█·····") && table.contains("1 still running, for 2.00 s"), "{table}");
