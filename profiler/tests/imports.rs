@@ -38,6 +38,7 @@ const LAYERS: &[&str] = &[
     "profile",
     "terminal",
     "signals",
+    "limits",
     "sudo",
     "tls",
     "usage",

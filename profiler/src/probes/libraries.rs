@@ -21,12 +21,12 @@ pub fn open_own(path: &Path) -> io::Result<Arc<CodeFile>> {
     let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let (file, place) = open_regular(&handle, path)?;
     let real_path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    checked(CodeFile::new(&file, place, real_path, Some(Arc::new(Root::open("/")?)))?)
+    checked(CodeFile::new(&file, 0, place, real_path, Some(Arc::new(Root::open("/")?)))?)
 }
 
 pub fn open_inside(root: &Arc<Root>, path: &Path) -> io::Result<Arc<CodeFile>> {
     let (file, place) = open_regular(&root.locate(path)?, path)?;
-    checked(CodeFile::new(&file, place, path.to_owned(), Some(root.clone()))?)
+    checked(CodeFile::new(&file, 0, place, path.to_owned(), Some(root.clone()))?)
 }
 
 pub fn is_native(file: &CodeFile) -> bool {

@@ -10,7 +10,11 @@
 
 static const unsigned char countdown[] = {
     0x55,                         /* push %rbp */
+#ifdef NO_FRAME_POINTER
+    0x48, 0x31, 0xed,             /* xor %rbp, %rbp */
+#else
     0x48, 0x89, 0xe5,             /* mov %rsp, %rbp */
+#endif
     0xb9, 0x00, 0x00, 0x10, 0x00, /* mov $0x100000, %ecx */
     0xff, 0xc9,                   /* dec %ecx */
     0x75, 0xfc,                   /* jnz back to dec */
