@@ -55,9 +55,12 @@ const IDLE_SCRIPTS: &[(&str, &[&str])] = &[
     ("socket.py", &["accept"]),
     ("thread.py", &["_worker"]),
 ];
-/// A socket with a timeout waits for its data in `poll`.
+/// A socket with a timeout waits for its data in `poll`, and a semaphore or a full queue waits on a
+/// condition. These count in any script frame.
 const BUSY_SCRIPTS: &[(&str, &[&str])] = &[
     ("socket.py", &["readinto", "write", "create_connection"]),
+    ("threading.py", &["acquire"]),
+    ("queue.py", &["put"]),
     ("ssl.py", &["read", "send", "do_handshake"]),
 ];
 
@@ -125,8 +128,7 @@ fn is_idle_sleep(frames: &[(&Function, Sign)]) -> bool {
     let of_kind = |kind| frames.iter().filter(move |(function, _)| function.kind == kind);
     let has = |sign| frames.iter().any(|&(_, other)| other == sign);
     let script = of_kind(FrameKind::Script).next_back();
-    let script_is = |list| script.is_some_and(|(script, _)| is_listed(script, list));
-    if has(Sign::Busy) || script_is(BUSY_SCRIPTS) {
+    if has(Sign::Busy) || of_kind(FrameKind::Script).any(|(it, _)| is_listed(it, BUSY_SCRIPTS)) {
         return false;
     }
     let innermost = of_kind(FrameKind::User).rfind(|(it, _)| !it.name.contains("syscall_c"));
@@ -134,7 +136,7 @@ fn is_idle_sleep(frames: &[(&Function, Sign)]) -> bool {
         .take_while(|(it, _)| !it.name.trim_start_matches('_').starts_with("schedule"))
         .last();
     has(Sign::Idle)
-        || script_is(IDLE_SCRIPTS)
+        || script.is_some_and(|(it, _)| is_listed(it, IDLE_SCRIPTS))
         || innermost.is_some_and(|&(_, sign)| sign == Sign::IdleIfInnermost)
         || before_scheduler.is_some_and(|&(_, sign)| sign == Sign::KernelLoop)
 }
@@ -180,6 +182,7 @@ mod tests {
             "Event.wait (threading.py)_[j];pthread_cond_timedwait;[waiting for the GIL]",
             "_worker (concurrent/futures/thread.py)_[j];pay (shop/till.py)_[j];sem_wait",
             "SocketIO.readinto (socket.py)_[j];poll;do_sys_poll_[k]",
+            "Semaphore.acquire (threading.py)_[j];Condition.wait (threading.py)_[j];sem_wait",
             "main;poll;read;pipe_read_[k]",
             "main;clock_nanosleep",
             "worker_thread_[k];process_one_work_[k];msleep_[k];schedule_[k]",

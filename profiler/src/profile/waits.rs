@@ -120,12 +120,12 @@ fn describe_waker(profile: &Profile, stack: StackId) -> Option<String> {
         let (function, file) = (&profile[location.lines[0].function], file_of(profile, location));
         if !file.starts_with("[kernel") && !function.name.contains("+0x") {
             callers.push(function);
-            if !file.starts_with("libc.so") {
+            if !file.starts_with("libc.so") && function.name != "_start" {
                 own_code_ends = callers.len();
             }
         }
     }
-    callers.truncate(own_code_ends + 1);
+    callers.truncate(if own_code_ends > 0 { own_code_ends + 1 } else { usize::MAX });
     Some(if callers.is_empty() { who.clone() } else { format!("{who} in {}", innermost(&callers)) })
 }
 
