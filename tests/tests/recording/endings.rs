@@ -75,7 +75,7 @@ fn a_terminal_that_hangs_up_costs_no_file() {
 #[test]
 fn a_signal_reaches_the_command_too() {
     let known = Workload::known();
-    let script = r#""$0" split 200; echo; exec sleep 600"#;
+    let script = r#""$0" split 200; echo; exec sleep 30"#;
     // A signal that means nothing to the command is passed on as SIGTERM.
     for (signal, passed_on) in [(Signal::TERM, 15), (Signal::HUP, 1), (Signal::USR1, 15)] {
         let mut recording = Announced::start(&["--", "sh", "-c", script, known.path()]);
