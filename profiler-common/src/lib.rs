@@ -11,9 +11,11 @@
 
 pub mod arch;
 pub mod cache;
+pub mod call;
 pub mod control;
 pub mod count;
 pub mod frame;
+pub mod latency;
 pub mod reason;
 pub mod runtimes;
 pub mod scratch;

@@ -4,7 +4,7 @@
 //! takes the time it credits out of [`Thread::credited_until`] atomically, so none is counted twice.
 
 use crate::arch::KERNEL_IMAGE_START;
-use crate::count::{CountKey, Labels, Leaf, Name};
+use crate::count::{Circumstances, CountKey, Labels, Leaf, Name, State};
 use crate::stack::StackId;
 use crate::word::Word;
 
@@ -42,7 +42,7 @@ pub struct Thread {
     pub stack: Word,
     /// A [`crate::count::State`].
     pub state: Word,
-    /// For a lock, its address. For a runnable thread, the CPU that it waits for.
+    /// For a runnable thread, the CPU that it waits for. Else the address of its lock, or 0.
     pub object: Word,
     pub lock_flags: Word,
     /// How many short waits this one stands for; 0 if sampling passed it over.
@@ -56,6 +56,48 @@ pub struct Thread {
     /// Its time on a CPU so far, and how much of that its ticks have carried.
     pub run_ns: Word,
     pub carried_ns: Word,
+    /// The time stolen from it that no tick has carried yet.
+    pub stolen_ns: Word,
+    /// The true time of its sampled waits less what they were counted as. It is signed.
+    pub uncounted_ns: Word,
+    /// A wait that has ended but has no stack yet: its weight, then its length and state.
+    pub held_back: [Word; 2],
+    /// Who ended its last wait, as in [`Circumstances`].
+    pub waker: Word,
+    pub waker_name: [Word; 2],
+}
+
+/// The waits of the threads that the table has no room for, in one word so that it is never torn.
+///
+/// The low bits count those that are open. The rest are the sum of all their end times less the sum
+/// of all their start times, in microseconds, and wrap around.
+#[derive(Clone, Copy, Default)]
+pub struct Overflow(pub u64);
+
+impl Overflow {
+    /// The kernel's thread ids have this many bits.
+    pub const THREAD_BITS: u32 = 22;
+
+    /// Add this when a wait starts at that time, and subtract it when one ends.
+    #[inline(always)]
+    pub const fn of_one_wait(time_ns: u64) -> Self {
+        Self(1u64.wrapping_sub((time_ns / 1000) << Self::THREAD_BITS))
+    }
+
+    #[inline(always)]
+    pub const fn open_waits(self) -> u64 {
+        self.0 % (1 << Self::THREAD_BITS)
+    }
+
+    /// How many microseconds were waited between two readings, each with its time. It can be a
+    /// little below zero, if a wait's end was added just after a reading.
+    pub const fn micros_since(self, now_ns: u64, earlier: Self, earlier_ns: u64) -> i64 {
+        self.ended_at(now_ns).wrapping_sub(earlier.ended_at(earlier_ns)) as i64 >> Self::THREAD_BITS
+    }
+
+    const fn ended_at(self, time_ns: u64) -> u64 {
+        self.0.wrapping_sub(self.open_waits().wrapping_mul(Self::of_one_wait(time_ns).0))
+    }
 }
 
 impl Thread {
@@ -85,6 +127,30 @@ impl Thread {
             thread_name: name(&self.thread_name),
             cgroup: self.cgroup.get(),
             leaf: Leaf { state: self.state.get(), detail: Name([lock, self.lock_flags.get()]) },
+            circumstances: Circumstances::default(),
         }
+    }
+
+    /// The lock that its wait is for, or 0. Spinlocks with no name are too many to tell apart.
+    #[inline(always)]
+    pub fn lock(&self) -> u64 {
+        let (is_runnable, object) = (self.state.get() == State::Runnable as u64, self.object.get());
+        if is_runnable || (self.is_spinning() && object < KERNEL_IMAGE_START) { 0 } else { object }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overflow_adds_up_open_and_ended_waits_after_a_year_of_uptime() {
+        let at = |micros: u64| 32_000_000_000_000_000 + micros * 1000;
+        let wait = |micros| Overflow::of_one_wait(at(micros)).0;
+        let three_open = Overflow(wait(10).wrapping_add(wait(20)).wrapping_add(wait(30)));
+        let one_open = Overflow(three_open.0.wrapping_sub(wait(110)).wrapping_sub(wait(150)));
+        assert_eq!([three_open, one_open].map(Overflow::open_waits), [3, 1]);
+        assert_eq!(three_open.micros_since(at(100), Overflow(0), 0), 90 + 80 + 70);
+        assert_eq!(one_open.micros_since(at(200), three_open, at(100)), 10 + 50 + 100);
     }
 }

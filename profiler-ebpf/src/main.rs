@@ -7,10 +7,13 @@
 #![no_main]
 
 mod arch;
+mod calls;
 mod capture;
 mod count;
 mod cpu;
 mod filter;
+mod late;
+mod overflow;
 mod runtimes;
 mod sources;
 mod sys;

@@ -87,9 +87,20 @@ impl Task {
         })
     }
 
+    /// All the time on this task's CPU that the scheduler has charged to no task: what a hypervisor
+    /// took and, on some kernels, interrupts.
+    #[inline(always)]
+    pub fn stolen_from_cpu(self) -> u64 {
+        let Some(clock) = self.run_queue_clock() else { return 0 };
+        let queue =
+            self.0.follow(setting!(offsets.task_cfs_rq)).follow(setting!(offsets.cfs_rq_rq));
+        clock.wrapping_sub(queue.field(setting!(offsets.rq_clock_task)))
+    }
+
     #[inline(always)]
     pub fn switches(self) -> u64 {
-        let [voluntary, forced]: [u64; 2] = self.0.field(setting!(offsets.task_nvcsw));
+        let voluntary: u64 = self.0.field(setting!(offsets.task_nvcsw));
+        let forced: u64 = self.0.field(setting!(offsets.task_nvcsw) + 8);
         voluntary.wrapping_add(forced)
     }
 
@@ -108,10 +119,30 @@ impl Task {
         self.0.field::<u32>(setting!(offsets.task_flags)) & PF_EXITING != 0
     }
 
+    /// Whether it is a zombie already, with only its parent left to tell.
+    #[inline(always)]
+    pub fn has_exited(self) -> bool {
+        self.0.field::<u32>(setting!(offsets.task_exit_state)) != 0
+    }
+
     /// The thread's control block, which glibc and musl put just above its stack.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         self.0.field(setting!(offsets.task_thread_pointer))
+    }
+
+    /// A uprobe runs a copy of the instruction that it replaced. If `pc` is in such a copy, this is
+    /// the same place in the original.
+    #[inline(always)]
+    pub fn in_place_of(self, pc: u64) -> u64 {
+        const LONGEST_INSTRUCTION_BYTES: u64 = 16;
+        let state = self.0.follow_untyped(setting!(offsets.task_utask));
+        let offset = pc.wrapping_sub(state.field(setting!(offsets.utask_xol_vaddr)));
+        if offset < LONGEST_INSTRUCTION_BYTES {
+            state.field::<u64>(setting!(offsets.utask_vaddr)) + offset
+        } else {
+            pc
+        }
     }
 
     /// The task's ids as the initial pid namespace sees them.

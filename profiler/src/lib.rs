@@ -6,6 +6,7 @@
 mod agent;
 mod arch;
 mod assemble;
+mod attach;
 mod batch;
 mod binaries;
 mod bpf;
@@ -17,10 +18,12 @@ mod config;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod input;
+mod limits;
 mod output;
 mod plan;
 mod pprof;
 mod preflight;
+mod probes;
 mod processes;
 mod procfs;
 mod profile;
@@ -46,7 +49,7 @@ pub fn main() -> ExitCode {
     let cli = cli::Cli::from_env();
     terminal::init(cli.verbosity.level());
     commands::run(cli.into_command()).unwrap_or_else(|error| {
-        log::error!("{error:#}");
+        log::error!("{}", limits::with_cause(&error));
         commands::exit_code(&error)
     })
 }

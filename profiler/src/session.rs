@@ -9,25 +9,30 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::Builder;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::{oneshot, watch};
 
 use crate::assemble::Assembler;
 pub use crate::assemble::Progress;
+use crate::attach::Attacher;
 use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
 use crate::collect::{Collector, Links, LivingTargets, Request};
-use crate::config::Config;
+use crate::config::{Config, Targets};
+use crate::profile::filter::RecordingFilter;
 use crate::profile::{Meta, Profile};
 use crate::sources::Source;
 use crate::symbols::Namer;
 use crate::unwind::Unwinder;
-use crate::{plan, preflight, sources};
+use crate::{clock, limits, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
+const STOPPED_EARLY: &str = "the recording stopped early";
 const NICENESS: i32 = -15;
 
 /// Dropping it stops the recording.
@@ -37,24 +42,38 @@ pub struct Session {
     targets_gone: watch::Receiver<bool>,
     hurry: Arc<AtomicBool>,
     progress: Arc<Progress>,
+    /// What was recorded before a failure. It is taken once.
+    leftover: Mutex<Option<oneshot::Receiver<Profile>>>,
+    has_failed: AtomicBool,
+    gate: Option<Arc<OwnedFd>>,
+    started_ns: u64,
     subject: String,
     buffer_bytes: u64,
+    filter: RecordingFilter,
 }
 
 impl Session {
     /// Checks the config against this machine and starts sampling.
     pub fn start(config: Config) -> Result<Self> {
-        let source = sources::of(&config);
+        plan::check(&config)?;
+        limits::prepare();
+        let living = LivingTargets::find(&config.targets)?;
+        let source = sources::of(&config)?;
         let plan = plan::resolve(&config, &*source)?;
-        let targets = LivingTargets::find(&config.targets)?;
         preflight::check()?;
         let meta = plan::meta(&config, &plan, &*source);
 
         let (mut session, links) = Self::new(meta.subject.clone())?;
+        let Config { hides_idle, slower_than, .. } = config;
+        session.filter = RecordingFilter { hides_idle, slower_than };
         let (batch_sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
         let (started_sender, started) = mpsc::channel();
+        session.gate = (!plan.uprobes.is_empty())
+            .then(|| eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new))
+            .transpose()?;
+        let probed = session.gate.clone().map(|gate| (config.targets.clone(), gate));
         let interval = config.drain_interval;
-        spawn("collector", move || match start_sampling(&plan, targets, batch_sender) {
+        spawn("collector", move || match start_sampling(&plan, living, probed, batch_sender) {
             Err(error) => drop(started_sender.send(Err(error))),
             Ok((collector, started)) => {
                 let _ = started_sender.send(Ok(started));
@@ -63,7 +82,7 @@ impl Session {
         })?;
         let Started { time_ns, buffer_bytes, mut describer } =
             started.recv()?.map_err(preflight::explain)?;
-        session.buffer_bytes = buffer_bytes;
+        (session.buffer_bytes, session.started_ns) = (buffer_bytes, time_ns);
         let describe = move |address| describer.describe(address);
         session.assemble(config, source, meta, describe, time_ns, batches)?;
         Ok(session)
@@ -80,9 +99,14 @@ impl Session {
         batches: mpsc::Receiver<Batch>,
     ) -> Result<()> {
         let (hurry, progress) = (self.hurry.clone(), self.progress.clone());
+        let (leftover, receiver) = oneshot::channel();
+        *self.leftover.lock() = Some(receiver);
         spawn("assembler", move || {
             let namer = Namer::new(config.naming.clone(), hurry, Box::new(describe));
-            Assembler::new(config, source, meta, namer, progress, start_ns).run(&batches);
+            let assembler = Assembler::new(config, source, meta, namer, progress, start_ns);
+            if let Some(profile) = assembler.run(&batches) {
+                let _ = leftover.send(profile);
+            }
         })
     }
 
@@ -98,8 +122,13 @@ impl Session {
             targets_gone,
             hurry: Arc::default(),
             progress: Arc::default(),
+            leftover: Mutex::default(),
+            has_failed: AtomicBool::default(),
+            started_ns: 0,
+            gate: None,
             subject,
             buffer_bytes: 0,
+            filter: RecordingFilter::default(),
         };
         Ok((session, links))
     }
@@ -119,7 +148,23 @@ impl Session {
         let (reply, profile) = oneshot::channel();
         let _ = self.requests.as_ref().map(|requests| requests.send(Request { reply, is_last }));
         self.ring_doorbell();
-        profile.await.ok().context("the recording stopped early")
+        if let Ok(profile) = profile.await {
+            return Ok(self.filter.apply(profile));
+        }
+        self.has_failed.store(true, Relaxed);
+        let leftover = self.leftover.lock().take().context(STOPPED_EARLY)?;
+        leftover.await.ok().map(|profile| self.filter.apply(profile)).context(STOPPED_EARLY)
+    }
+
+    /// Fails if the last profile holds only what was recorded before a failure.
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.has_failed.load(Relaxed), "{STOPPED_EARLY}; what it had by then was kept");
+        Ok(())
+    }
+
+    /// How much of `duration` is left, counted from when sampling began.
+    pub fn time_left(&self, duration: Duration) -> Duration {
+        duration.saturating_sub(Duration::from_nanos(clock::now_ns() - self.started_ns))
     }
 
     fn ring_doorbell(&self) {
@@ -135,6 +180,12 @@ impl Session {
     /// From now on, frames get only the names that are quick to find.
     pub fn hurry(&self) {
         self.hurry.store(true, Relaxed);
+    }
+
+    /// If there is one, a launched command must wait for it to be readable before it execs, so that
+    /// its probes are set by then.
+    pub fn gate(&self) -> Option<Arc<OwnedFd>> {
+        self.gate.clone()
     }
 
     /// What is being recorded, as in `pid 4242`.
@@ -170,21 +221,24 @@ struct Started {
 /// Runs on the collector's thread.
 fn start_sampling(
     plan: &Plan,
-    targets: LivingTargets,
+    living: LivingTargets,
+    probed: Option<(Targets, Arc<OwnedFd>)>,
     batches: mpsc::SyncSender<Batch>,
 ) -> Result<(Collector, Started)> {
     // On a busy machine, every tick that the collector or the unwinder waits is another stack copy.
     // Threads inherit this, and without CAP_SYS_NICE it stays as it is.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
-    let (kernel, describer) = Kernel::load(plan)?;
+    let (mut kernel, describer) = Kernel::load(plan)?;
+    let attach = |(uprobes, (targets, gate))| Attacher::start(uprobes, plan, targets, gate);
+    let attacher = kernel.uprobes.take().zip(probed).map(attach).transpose()?;
     let (unwinder, buffer_bytes) = (Arc::new(Unwinder::new(&kernel, plan)), kernel.buffer_bytes);
-    let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), targets)?;
+    let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), living, attacher)?;
     spawn("watchdog", move || unwinder.serve(&batches))?;
     Ok((collector, Started { time_ns, buffer_bytes, describer }))
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<()> {
-    Builder::new().name(name.to_owned()).spawn(run).map(drop).context("cannot start a thread")
+    Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(limits::thread_failure)
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
+use profiler_common::call::{CALLER_WORDS, Caller, Held, HeldKey, Histogram};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
 use profiler_common::runtimes::{FunctionReport, LineTablePiece};
@@ -34,12 +35,21 @@ static PID_MARKS: Array<MarkBlock> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 static NAME_MARKS: HashMap<Name, u8> = HashMap::with_max_entries(1, 0);
 #[map]
 static THREADS: Array<Bucket> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// A bit for each thread id.
+#[map]
+static OVERFLOW: Array<Word> = Array::with_max_entries(1, 0);
 #[map]
 static SEEN: Array<[Word; 2]> = Array::with_max_entries(1, 0);
 #[map]
 static COUNTS_0: HashMap<CountKey, Count> = HashMap::with_max_entries(1, 0);
 #[map]
 static COUNTS_1: HashMap<CountKey, Count> = HashMap::with_max_entries(1, 0);
+#[map]
+static CALLERS: HashMap<u32, [u64; CALLER_WORDS]> = HashMap::with_max_entries(1, 0);
+#[map]
+static HELD: HashMap<HeldKey, Held> = HashMap::with_max_entries(1, 0);
+#[map]
+static HISTOGRAMS: Array<Histogram> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
@@ -51,6 +61,8 @@ static COPIES: RingBuf = RingBuf::with_byte_size(4096, 0);
 pub static TICK_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
 #[map]
 pub static TRACE_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
+#[map]
+pub static PROBE_RUNTIMES: ProgramArray = ProgramArray::with_max_entries(8, 0);
 
 #[repr(transparent)]
 struct MarkBlock([Cell<u8>; PIDS_PER_BLOCK as usize]);
@@ -117,6 +129,11 @@ pub fn thread_bucket(index: u32) -> Option<&'static Bucket> {
 }
 
 #[inline(always)]
+pub fn overflow_flags(global_tid: u32) -> Option<&'static Word> {
+    OVERFLOW.get(global_tid / 64)
+}
+
+#[inline(always)]
 pub fn seen(index: u32) -> Option<&'static [Word; 2]> {
     SEEN.get(index)
 }
@@ -152,6 +169,47 @@ pub fn insert_count(side: usize, key: &CountKey, count: &Count) -> bool {
 }
 
 #[inline(always)]
+pub fn find_caller(tid: u32) -> Option<&'static Caller> {
+    // SAFETY: a `Caller` is that many words, and only its own thread removes it.
+    CALLERS.get_ptr_mut(tid).map(|words| unsafe { &*words.cast() })
+}
+
+#[inline(always)]
+pub fn find_or_add_caller(tid: u32) -> Option<&'static Caller> {
+    static EMPTY: [u64; CALLER_WORDS] = [0; CALLER_WORDS];
+    find_caller(tid).or_else(|| {
+        CALLERS.insert(tid, &EMPTY, BPF_NOEXIST.into()).ok()?;
+        find_caller(tid)
+    })
+}
+
+#[inline(always)]
+pub fn remove_caller(tid: u32) {
+    let _ = CALLERS.remove(tid);
+}
+
+#[inline(always)]
+pub fn find_held(key: &HeldKey) -> Option<&'static mut Held> {
+    // SAFETY: an entry belongs to one thread, whose samples and returns come one at a time.
+    HELD.get_ptr_mut(key).map(|held| unsafe { &mut *held })
+}
+
+#[inline(always)]
+pub fn insert_held(key: &HeldKey, held: &Held) -> bool {
+    HELD.insert(key, held, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_held(key: &HeldKey) {
+    let _ = HELD.remove(key);
+}
+
+#[inline(always)]
+pub fn histogram(call_index: u32) -> Option<&'static Histogram> {
+    HISTOGRAMS.get(call_index)
+}
+
+#[inline(always)]
 fn send<T>(ring: &RingBuf, message: &T, bytes: usize, wake: bool) -> bool {
     let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     let (ring, data) =
@@ -167,7 +225,7 @@ pub fn send_stack(stack: &Stack, wake: bool) -> bool {
 
 /// Wakes user space, with a message too short to be a stack.
 #[inline(always)]
-pub fn ask_for_drain() {
+pub fn wake_user_space() {
     send(&STACKS, &core::hint::black_box(0u64), 8, true);
 }
 

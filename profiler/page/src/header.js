@@ -1,23 +1,29 @@
 // What was recorded, what became of its samples, and what the colours mean.
 
 import { create, element } from "./dom.js";
-import { formatCount, formatShare } from "./format.js";
+import { formatAmount, formatCount, formatShare } from "./format.js";
 import { toneColour, toneLabel, toneOf } from "./palette.js";
 
-/** @import { Accounting, Profile } from "./profile.js" */
+/**
+ * @import { Tone } from "./palette.js"
+ * @import { Accounting, Profile } from "./profile.js"
+ */
 
 /** @param {Profile} profile */
-export function showHeader({ subject, measure, subtitle, start, accounting }) {
+export function showHeader({ subject, measure, subtitle, start, accounting, accountsTime }) {
   document.title = subject ? `${measure}: ${subject}` : measure;
   element("subject").textContent = element("subject").title = document.title;
   element("recorded").textContent = start
     ? `${subtitle} · ${start.replace("T", " ").replace("Z", " UTC")}`
     : subtitle;
-  showAccounting(accounting);
+  showAccounting(accounting, accountsTime);
 }
 
-/** @param {Accounting} accounting */
-function showAccounting({ samples, whole, truncated, lost, missed, reasons }) {
+/**
+ * @param {Accounting} accounting
+ * @param {boolean} isTime
+ */
+function showAccounting({ samples, whole, truncated, lost, missed, reasons }, isTime) {
   element("accounting").hidden = !samples;
   /** @type {(count: number, fate: string) => HTMLElement} */
   const flaw = (count, fate) =>
@@ -38,21 +44,27 @@ function showAccounting({ samples, whole, truncated, lost, missed, reasons }) {
   ];
   if (missed) rows.push(["Missed: ticks that the kernel skipped, not counted", missed]);
   for (const [label, count] of rows) {
-    const cells = [label, formatCount(count), formatShare(count, samples)];
+    const amount = isTime ? formatAmount(count * 1000, "nanoseconds") : formatCount(count);
+    const cells = [label, amount, formatShare(count, samples)];
     element("accounting-rows").append(create("tr", "", ...cells.map((c) => create("td", "", c))));
   }
 }
 
 /**
- * Lists the colours that this profile uses.
+ * The colours that this profile uses.
  * @param {Profile} profile
  */
-export function showLegend({ frames, stacks }) {
+export function tonesOf({ frames, stacks }) {
   const kinds = new Set(frames.map(({ kind }) => kind));
   const states = [0, 1].filter((state) => stacks.offCpu.includes(state));
   const tones = new Set(states.flatMap((state) => [...kinds].map((kind) => toneOf(kind, !!state))));
   tones.delete("root");
-  const entries = [...[...tones].sort(), /** @type {const} */ ("narrow")].map((tone) => {
+  return [...tones].sort();
+}
+
+/** @param {Tone[]} tones */
+export function showLegend(tones) {
+  const entries = [...tones, /** @type {const} */ ("narrow")].map((tone) => {
     const swatch = create("i", "");
     swatch.style.background = toneColour(tone);
     return create("span", "", swatch, toneLabel(tone));

@@ -12,6 +12,7 @@ use perf_event_open_sys::bindings as perf;
 use rustix::param::page_size;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::dither::Dither;
 use super::records::{self, Change, Record};
 use super::sys::{self, PerfRing};
 use super::{Pace, Plan, SampledEvent};
@@ -35,10 +36,13 @@ pub struct Events {
     read_until_ns: u64,
     checked_ns: u64,
     lost_since_ns: Option<u64>,
+    /// Only the clock has one.
+    dither: Option<Dither>,
+    stretch_began_ns: u64,
 }
 
 struct CpuEvents {
-    _sampler: Option<OwnedFd>,
+    sampler: Option<OwnedFd>,
     reporter: OwnedFd,
     ring: PerfRing,
     enabled_ns: u64,
@@ -75,11 +79,14 @@ impl Events {
             read_until_ns: now,
             checked_ns: now,
             lost_since_ns: None,
+            dither: plan.tick_ns().map(|period| Dither::new(period, fastrand::Rng::new())),
+            stretch_began_ns: now,
         };
         let cpus = read_cpu_list(&events.online_list)?;
         make_room_for(2 * cpus.len() as u64);
         events.open_cpus(&cpus)?;
         events.checked_ns = clock::now_ns();
+        events.stretch_began_ns = events.checked_ns;
         Ok(events)
     }
 
@@ -112,13 +119,36 @@ impl Events {
         if let Some((event, program)) = self.plan.event.as_ref().zip(self.program.as_ref())
             && self.plan.watches_cpu(cpu)
         {
-            let opened =
-                sys::open_event(sampler_attr(event), cpu).map_err(|error| explain(event, error))?;
+            let mut attr = sampler_attr(event);
+            if let Some(dither) = &self.dither {
+                attr.__bindgen_anon_1.sample_period = dither.period_ns();
+                // An idle CPU has no scheduler tick to reset the count by which the kernel throttles.
+                attr.set_exclude_idle((!self.plan.filter.idle).into());
+            }
+            let opened = sys::open_event(attr, cpu).map_err(|error| explain(event, error))?;
             sys::start_event(&opened, program.as_fd(), &reporter)
                 .context("cannot attach to a perf event")?;
             sampler = Some(opened);
         }
-        Ok(CpuEvents { _sampler: sampler, reporter, ring, enabled_ns: 0 })
+        Ok(CpuEvents { sampler, reporter, ring, enabled_ns: 0 })
+    }
+
+    /// When [`Self::vary_period`] next has something to do.
+    pub fn next_change_ns(&self) -> u64 {
+        self.dither
+            .as_ref()
+            .map_or(u64::MAX, |it| self.stretch_began_ns.saturating_add(it.stretch_ns()))
+    }
+
+    pub fn vary_period(&mut self) {
+        let is_due = clock::now_ns() >= self.next_change_ns();
+        let Some(dither) = self.dither.as_mut().filter(|_| is_due) else { return };
+        dither.advance();
+        for sampler in self.cpus.values().filter_map(|events| events.sampler.as_ref()) {
+            // The events of a CPU that has gone offline refuse.
+            let _ = sys::set_period(sampler, dither.period_ns());
+        }
+        self.stretch_began_ns = clock::now_ns();
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -205,8 +235,10 @@ pub fn online_cpus() -> Result<Vec<u32>> {
 }
 
 fn open_online_list() -> Result<File> {
-    File::open(ONLINE_CPUS)
-        .map_err(|error| anyhow!("cannot read {ONLINE_CPUS}: {error}; mount /sys"))
+    File::open(ONLINE_CPUS).map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => anyhow!("cannot read {ONLINE_CPUS}: {error}; mount /sys"),
+        _ => anyhow::Error::new(error).context(format!("cannot read {ONLINE_CPUS}")),
+    })
 }
 
 /// The list is as in `0-3,8`.
@@ -220,9 +252,9 @@ fn read_cpu_list(file: &File) -> Result<Vec<u32>> {
     Ok(cpus)
 }
 
-fn timed_attr((kind, config): (u32, u32)) -> perf::perf_event_attr {
+fn timed_attr((kind, config): (u32, u64)) -> perf::perf_event_attr {
     let mut attr = perf::perf_event_attr::default();
-    (attr.type_, attr.config) = (kind, config.into());
+    (attr.type_, attr.config) = (kind, config);
     attr.sample_type = perf::PERF_SAMPLE_TIME.into();
     attr.set_sample_id_all(1);
     attr.set_use_clockid(1);
@@ -231,7 +263,7 @@ fn timed_attr((kind, config): (u32, u32)) -> perf::perf_event_attr {
 }
 
 fn reporter_attr() -> perf::perf_event_attr {
-    let mut attr = timed_attr((perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY));
+    let mut attr = timed_attr((perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into()));
     attr.read_format = perf::PERF_FORMAT_TOTAL_TIME_ENABLED.into();
     attr.set_mmap(1);
     attr.set_mmap2(1);
@@ -261,7 +293,7 @@ fn explain(event: &SampledEvent, error: io::Error) -> anyhow::Error {
     let name = &event.name;
     match error.raw_os_error() {
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV)
-            if event.code.0 == perf::PERF_TYPE_HARDWARE =>
+            if event.code.0 != perf::PERF_TYPE_SOFTWARE =>
         {
             anyhow!(
                 "this machine has no hardware counter for {name}, as is usual in a virtual machine; use -e cpu-clock"

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use clap::{Args, FromArgMatches, value_parser};
 
+use super::choices::EventParser;
 use super::values::{self, CpuList};
 use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
-use crate::profile::{FrameView, GroupBy};
+use crate::profile::{FrameView, GroupBy, SlowerThan};
 
 const TARGETS: &str = "Targets (default: the whole machine)";
 const SAMPLING: &str = "Sampling";
@@ -43,14 +44,14 @@ pub struct SamplingArgs {
     #[arg(long, help_heading = TARGETS)]
     idle: bool,
 
-    /// What to measure
-    #[arg(long, value_enum, default_value_t, help_heading = SAMPLING)]
-    mode: Mode,
+    /// What to measure [default: cpu, or wall with --call]
+    #[arg(long, value_enum, help_heading = SAMPLING)]
+    mode: Option<Mode>,
     /// Samples per second and CPU [default: 997 with a target, 99 for the whole machine, 19 for agent]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, help_heading = SAMPLING)]
     frequency: Option<u32>,
-    /// The event to sample in cpu mode
-    #[arg(short, long, value_name = "NAME", value_enum, default_value_t, help_heading = SAMPLING)]
+    /// The event to sample in cpu mode: one of these, another that `profiler events` lists, uprobe:PATH:FUNCTION, usdt:PATH:PROVIDER:NAME or kprobe:FUNCTION
+    #[arg(short, long, value_name = "NAME", value_parser = EventParser, default_value = "cpu-clock", help_heading = SAMPLING)]
     event: Event,
     /// Take one sample every N events (nanoseconds, for cpu-clock)
     #[arg(short = 'c', long, value_name = "N", conflicts_with = "frequency", value_parser = value_parser!(u64).range(1..1 << 62), help_heading = SAMPLING)]
@@ -58,6 +59,19 @@ pub struct SamplingArgs {
     /// Keep only waits at least this long, as in 10ms
     #[arg(long, value_name = "T", value_parser = values::duration_with_unit, help_heading = SAMPLING)]
     min_wait: Option<Duration>,
+    /// Time these calls, and record only inside them: a system call, FUNCTION, PATH:FUNCTION,
+    /// sys:NAME or sys:all; repeatable
+    #[arg(long, value_name = "NAME", help_heading = SAMPLING)]
+    call: Vec<String>,
+    /// Keep only calls at least this slow, as in 10ms or p99
+    #[arg(long, value_name = "T|pNN", requires = "call", value_parser = values::slower_than, help_heading = SAMPLING)]
+    slower_than: Option<SlowerThan>,
+    /// Add who ended each wait, such as the thread that released a lock
+    #[arg(long, help_heading = SAMPLING)]
+    wakers: bool,
+    /// Leave out waits for work: condition variables, joins, epoll, accept and the like
+    #[arg(long, help_heading = SAMPLING)]
+    hide_idle: bool,
     /// Kernel memory for counts, rings and open waits, as in 32M [default: fitted to the rate and the CPUs]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = SAMPLING)]
     buffer_size: Option<u64>,
@@ -88,7 +102,7 @@ pub struct SamplingArgs {
     debug_memory: u64,
 }
 
-fn task_id(text: &str) -> Result<u32, String> {
+pub fn task_id(text: &str) -> Result<u32, String> {
     (text.trim().parse().ok().filter(|id| (1..=i32::MAX as u32).contains(id)))
         .ok_or_else(|| "expected a number above 0; to choose by name, use --comm".to_owned())
 }
@@ -121,16 +135,22 @@ impl SamplingArgs {
                 cgroups: self.cgroup,
                 children: self.children,
                 command: None,
+                program: None,
+                debug_dirs: self.debug_dir.clone(),
                 excluded_pids: self.exclude_pid,
                 excluded_comms: self.exclude_comm,
                 cpus: self.cpu.into_iter().flat_map(|list| list.0).collect(),
                 idle: self.idle,
             },
-            mode: self.mode,
+            mode: self.mode.unwrap_or(if self.call.is_empty() { Mode::Cpu } else { Mode::Wall }),
             event: self.event,
             pace: self.period.map(Pace::Period).or(self.frequency.map(Pace::Hertz)),
             default_hertz: None,
             min_wait: self.min_wait,
+            calls: self.call,
+            slower_than: self.slower_than,
+            wakers: self.wakers,
+            hides_idle: self.hide_idle,
             buffer_bytes: self.buffer_size,
             stacks: self.stacks,
             unwind: self.unwind,
@@ -138,6 +158,7 @@ impl SamplingArgs {
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),
+            is_cut_often: false,
             naming: Naming {
                 lines: self.lines,
                 inlined: !self.no_inline,

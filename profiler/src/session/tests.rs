@@ -22,6 +22,10 @@ fn config() -> Config {
         pace: None,
         default_hertz: None,
         min_wait: None,
+        calls: vec![],
+        slower_than: None,
+        wakers: false,
+        hides_idle: false,
         buffer_bytes: None,
         stacks: Default::default(),
         unwind: Default::default(),
@@ -29,6 +33,7 @@ fn config() -> Config {
         group_by: Default::default(),
         detail: Detail::Threads,
         drain_interval: Duration::from_secs(1),
+        is_cut_often: false,
         naming: Naming { lines: false, inlined: false, debug_dirs: vec![], debug_memory_bytes: 0 },
     }
 }
@@ -51,7 +56,7 @@ fn session_with(groups: Vec<Vec<Batch>>) -> Session {
     let (session, links) = Session::new("a test".into()).unwrap();
     let (sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
     session
-        .assemble(config(), sources::of(&config()), Meta::default(), |_| None, 0, batches)
+        .assemble(config(), sources::of(&config()).unwrap(), Meta::default(), |_| None, 0, batches)
         .unwrap();
     let collect = move || {
         for (mut group, request) in groups.into_iter().zip(&links.requests) {
@@ -96,6 +101,19 @@ fn a_collector_that_has_failed_ends_every_wait() {
     block_on(session.targets_gone());
     let error = block_on(session.finish()).err().unwrap();
     assert_eq!(error.to_string(), "the recording stopped early");
+}
+
+#[test]
+fn what_came_before_a_failure_is_handed_over_once() {
+    let (session, links) = Session::new(String::new()).unwrap();
+    let (sender, batches) = mpsc::sync_channel(1);
+    session
+        .assemble(config(), sources::of(&config()).unwrap(), Meta::default(), |_| None, 0, batches)
+        .unwrap();
+    sender.send(batch(SECOND_NS, &[(5, None)])).unwrap();
+    drop((sender, links));
+    assert_eq!(block_on(session.finish()).unwrap().accounting.samples, 5);
+    assert!(session.check().is_err() && block_on(session.cut()).is_err());
 }
 
 #[test]

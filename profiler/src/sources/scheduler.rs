@@ -10,6 +10,7 @@ use crate::profile::Measure;
 
 pub const WAKEUP: Tracepoint = Tracepoint { name: "sched_wakeup", program: "on_wakeup" };
 pub const SWITCH: Tracepoint = Tracepoint { name: "sched_switch", program: "on_switch" };
+pub const WAKING: Tracepoint = Tracepoint { name: "sched_waking", program: "on_waking" };
 const NEW_THREAD: Tracepoint = Tracepoint { name: "sched_wakeup_new", program: "on_first_wakeup" };
 
 pub struct OffCpu;
@@ -37,6 +38,7 @@ impl Source for OffCpu {
                 };
                 vec!["[waiting for cpu]".to_owned(), format!("[behind {holder}]")]
             }
+            State::Stolen => vec!["[stolen]".to_owned()],
             State::Running | State::Futex | State::Lock => Vec::new(),
         }
     }
@@ -47,6 +49,11 @@ pub struct Wall(pub Ticks);
 impl Source for Wall {
     fn add_to(&self, plan: &mut Plan) -> Result<()> {
         self.0.add_to(plan)?;
+        if plan.min_wait_ns != 0 {
+            log::warn!(
+                "--min-wait drops only short waits, and all time on a CPU is still kept; to see only slow work, use --call NAME --slower-than T"
+            );
+        }
         OffCpu.add_to(plan)
     }
 

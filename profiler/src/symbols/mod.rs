@@ -4,18 +4,19 @@ mod advice;
 mod cache;
 mod context;
 mod debuginfod;
-mod demangle;
+pub mod demangle;
 mod dwarf;
 mod exports;
 mod file;
 mod guard;
+pub mod inlined;
 mod kernel;
-mod mapped_elf;
+pub mod mapped_elf;
 mod name_cache;
 pub mod perf_map;
 mod plt;
 mod ranges;
-mod search;
+pub mod search;
 mod table;
 mod user;
 mod vdso;
@@ -31,7 +32,8 @@ use crate::binaries::worker::{self, Worker, reading};
 use crate::binaries::{Code, CodeFile, CodeId, Contents};
 use crate::config::Naming as Options;
 use crate::profile::{Binary, FrameKind};
-pub use advice::advice;
+use advice::Cause;
+pub use advice::{advice, frame_pointer_advice};
 use kernel::KernelSymbols;
 use perf_map::PerfMap;
 use user::UserSymbols;
@@ -129,7 +131,10 @@ impl Namer {
     pub fn name(&mut self, code: &Code, positions: &[u64]) -> Vec<Arc<Named>> {
         match &code.contents {
             Contents::File(file) => self.name_in_file(code.id, file, positions),
-            Contents::Unreachable(path) => unnamed_in(path, positions.iter().copied()),
+            Contents::Unreachable(path) => {
+                advice::blame(path, Cause::OutOfReach);
+                unnamed_in(path, positions.iter().copied())
+            }
             Contents::Jit(process) => {
                 let (id, process, addresses) = (code.id, process.clone(), positions.to_vec());
                 (self.user.run(move |user| user.name_from_map(id, &process, &addresses)))
@@ -146,6 +151,16 @@ impl Namer {
     /// The name of the kernel variable that holds this address, such as a lock.
     pub fn kernel_variable(&mut self, address: u64) -> Option<String> {
         self.kernel.variable(address)
+    }
+
+    /// Runs `read` on a file's bytes, on the thread that can be left behind.
+    pub fn read<T: Send + 'static>(
+        &mut self,
+        file: &Arc<CodeFile>,
+        read: impl Fn(&[u8]) -> T + Send + Sync + 'static,
+    ) -> Option<T> {
+        let file = file.clone();
+        self.user.run(move |_| reading(file.place(), || read(file.bytes())))?
     }
 
     /// A profile asks for each frame once, however hot it is. So unused names are swept out only
@@ -193,6 +208,7 @@ impl Namer {
             reading(job.0.place(), || user.name_in_file(id, &job.0, &job.1))
         };
         self.user.run(name).flatten().unwrap_or_else(|| {
+            advice::blame(file.path(), Cause::OutOfReach);
             let addresses = offsets.iter().map(|&offset| file.address_of(offset).unwrap_or(offset));
             unnamed_in(file.path(), addresses)
         })

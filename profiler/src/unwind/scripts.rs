@@ -13,7 +13,7 @@ use super::cache::KernelCache;
 use super::stacks::Recent;
 use crate::batch::RawStack;
 use crate::binaries::worker::reading;
-use crate::binaries::{Code, CodeFile, CodeId, Contents, LiveMemory, Whereabouts};
+use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts, contain_panic};
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
@@ -45,7 +45,7 @@ impl Scripts {
 
     /// The interpreter whose code is at `address`, if its frames can be read.
     pub fn sight(&self, address: u64, frame: Frame, code: &Code) -> Option<Sighting> {
-        let file = file_of(code).filter(|_| !self.languages.is_empty())?;
+        let file = code.file().filter(|_| !self.languages.is_empty())?;
         let known = self.interpreters.lock().get(&code.id).cloned();
         let interpreter = known.unwrap_or_else(|| {
             let found = self.detect(file).map(Arc::new);
@@ -53,7 +53,7 @@ impl Scripts {
             found
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
-        Some(Sighting { interpreter, bias: bias(file, address, frame)? })
+        Some(Sighting { interpreter, bias: file.layout().bias(address, frame.offset().into())? })
     }
 
     pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
@@ -62,7 +62,8 @@ impl Scripts {
     }
 
     fn detect(&self, file: &Arc<CodeFile>) -> Option<Interpreter> {
-        let found = reading(file.place(), || Interpreter::detect(&self.languages, file));
+        let detect = || Interpreter::detect(&self.languages, file);
+        let found = reading(file.place(), || contain_panic(file.path(), detect).flatten());
         file.bytes().release_pages();
         let mut interpreter = found??;
         if interpreter.runtime.supported
@@ -171,8 +172,8 @@ impl Sighting {
     fn describe(&self, program: &ProgramId, view: &View<'_>) -> Option<Description> {
         let address = program.end_code.wrapping_sub(1);
         let executable = view.frame(address).and_then(|(frame, code)| {
-            let file = file_of(&code).filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
-            Some((file.clone(), bias(file, address, frame)?))
+            let file = code.file().filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
+            Some((file.clone(), file.layout().bias(address, frame.offset().into())?))
         });
         match executable {
             None => self.interpreter.describe(self.bias, None),
@@ -181,19 +182,4 @@ impl Sighting {
             })?,
         }
     }
-}
-
-fn file_of(code: &Code) -> Option<&Arc<CodeFile>> {
-    if let Contents::File(file) = &code.contents { Some(file) } else { None }
-}
-
-/// What a process has added to the file's own addresses, given that `frame` is at `address`.
-fn bias(file: &CodeFile, address: u64, frame: Frame) -> Option<u64> {
-    // A mapping starts and ends with its pages, so it may reach beyond its segment.
-    let offset = u64::from(frame.offset());
-    let code = file.layout().segments.iter().filter(|segment| segment.is_code);
-    let segment = code.min_by_key(|it| {
-        it.offset.saturating_sub(offset) + offset.saturating_sub(it.offset + it.size)
-    })?;
-    Some(address.wrapping_sub(offset.wrapping_sub(segment.offset)).wrapping_sub(segment.address))
 }

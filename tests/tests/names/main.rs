@@ -1,6 +1,7 @@
 //! Every frame gets its right name, or none.
 
 mod addr2line;
+mod advice;
 mod dead_mount;
 mod debug_files;
 mod debuginfod;
@@ -8,6 +9,8 @@ mod hostile;
 mod images;
 mod jit;
 mod languages;
+mod manglings;
+mod sectionless;
 mod symbols;
 
 use std::path::Path;

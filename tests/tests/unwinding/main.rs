@@ -1,6 +1,7 @@
 //! Whole stacks without frame pointers, and an honest mark where they cannot be had.
 
 mod limits;
+mod places;
 mod runtimes;
 mod shapes;
 

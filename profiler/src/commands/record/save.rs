@@ -57,7 +57,7 @@ impl Save {
             file => (file.as_ref(), None),
         };
         let mut stats_written = stats_file.map(|file| write_stats(&stats, file));
-        summary::print(&shown, &stats, self.buffer_bytes);
+        summary::print(&shown, &stats, &self.config, self.buffer_bytes);
         write(streams);
         stats_written = stats_written.or_else(|| stats_stream.map(|it| write_stats(&stats, it)));
 

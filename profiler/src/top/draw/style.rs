@@ -21,6 +21,7 @@ pub fn name(name: &str, kind: FrameKind) -> Span<'_> {
         FrameKind::Marker if name == GIL_WAIT => name.cyan().bold(),
         FrameKind::Marker => name.red(),
         FrameKind::Wait => name.cyan(),
+        FrameKind::Waker => name.light_magenta(),
     }
 }
 
@@ -29,8 +30,10 @@ pub fn block(frame: Option<&ShownFrame>, off_cpu: f64) -> Style {
     let shades: &[u8] = match frame.and_then(|frame| frame.kind) {
         None => &[247],
         _ if frame.is_some_and(ShownFrame::is_gil_wait) => &[227],
+        _ if frame.is_some_and(ShownFrame::is_stolen) => &[143],
         Some(FrameKind::Marker) => &[244],
         Some(FrameKind::Wait) => &[81],
+        Some(FrameKind::Waker) => &[211, 218],
         Some(FrameKind::Kernel) if off_cpu >= 90.0 => &[141, 147],
         Some(FrameKind::Script) if off_cpu >= 90.0 => &[109, 152],
         Some(_) if off_cpu >= 90.0 => &[75, 111, 117],

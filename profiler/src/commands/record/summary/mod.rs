@@ -6,27 +6,34 @@ use indicatif::HumanCount;
 use profiler_common::reason::Reason;
 
 use super::stats::Stats;
-use crate::profile::{Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally};
+use crate::config::{Config, Unwind};
+use crate::limits::Limit;
+use crate::output::calls;
+use crate::profile::{
+    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally, shortened,
+};
 use crate::symbols;
 
 const ROWS: usize = 5;
-const NAME_WIDTH: usize = 100;
 /// A cause, such as a reason for truncation, is mentioned from this share on.
 const NOTABLE_PERCENT: f64 = 1.0;
 
-pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
-    let accounting = stats.accounting;
+pub fn print(profile: &Profile, stats: &Stats<'_>, config: &Config, buffer_bytes: u64) {
+    let accounting = &profile.outcomes();
     if profile.samples.is_empty() {
-        return log::warn!("no samples: {}", why_empty(&profile.meta.measure));
+        print_calls(profile);
+        let why = why_filtered(profile).unwrap_or_else(|| why_empty(&profile.meta.measure));
+        return log::warn!("no samples: {why}");
     }
     if log::log_enabled!(log::Level::Info) {
         let [whole, truncated, lost, unnamed] =
-            [accounting.whole, accounting.truncated, accounting.lost, stats.unnamed]
+            [accounting.whole, accounting.truncated, accounting.lost, stats.unnamed_outcome]
                 .map(|part| accounting.share(part));
         log::info!(
             "{}: {whole} whole, {truncated} truncated, {lost} lost, {unnamed} unnamed",
             profile.subtitle()
         );
+        print_calls(profile);
         match profile.meta.measure {
             Measure::OffCpuTime | Measure::LockTime => {}
             Measure::WallTime => print_hottest(&on_cpu(profile), profile.total()),
@@ -38,7 +45,8 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, buffer_bytes: u64) {
         waits::for_the_gil(profile).iter().for_each(|line| log::info!("{line}"));
         symbols::advice(profile).iter().for_each(|line| log::info!("{line}"));
     }
-    print_warnings(accounting, buffer_bytes);
+    print_warnings(profile, accounting, config, buffer_bytes);
+    print_missed(stats.accounting);
 }
 
 fn why_empty(measure: &Measure) -> &'static str {
@@ -53,11 +61,21 @@ fn why_empty(measure: &Measure) -> &'static str {
     }
 }
 
-fn shortened(name: &str) -> String {
-    match name.char_indices().nth(NAME_WIDTH) {
-        Some((cut, _)) => format!("{}…", &name[..cut]),
-        None => name.to_owned(),
-    }
+fn why_filtered(profile: &Profile) -> Option<&'static str> {
+    let was_called = profile.meta.calls.iter().any(|it| it.count() > 0 || it.running > 0);
+    Some(match () {
+        () if profile.accounting.filtered > 0 => "--hide-idle or --slower-than left none",
+        () if profile.meta.calls.is_empty() => return None,
+        () if !was_called => "the targets made none of these calls; check --call and the targets",
+        () if profile.meta.slower_than.is_some() => {
+            "none fell in a call that slow; lower --slower-than"
+        }
+        () => "none fell inside these calls; record for longer, or raise --frequency",
+    })
+}
+
+fn print_calls(profile: &Profile) {
+    calls::lines(&profile.meta, calls::ROWS).iter().for_each(|line| log::info!("{line}"));
 }
 
 fn on_cpu(profile: &Profile) -> Profile {
@@ -77,7 +95,8 @@ fn print_hottest(profile: &Profile, whole: Tally) {
     }
 }
 
-fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
+fn print_warnings(profile: &Profile, accounting: &Accounting, config: &Config, buffer_bytes: u64) {
+    let is_time = profile.meta.measure.is_wait();
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
     for reason in (1..).map_while(Reason::from_code) {
         let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);
@@ -85,14 +104,24 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             Reason::CountsFull
             | Reason::StackRingFull
             | Reason::WaitsFull
+            | Reason::CallsFull
             | Reason::CopyRingFull => &larger,
             Reason::TooDeep => "the innermost frames are kept",
             Reason::NoRules => {
                 "that code has neither .eh_frame nor frame pointers; rebuild it with either"
             }
-            Reason::NoFramePointer => "switch on the JIT's frame pointers, or drop --unwind fp",
+            Reason::NoFramePointer if config.unwind == Unwind::Fp => "drop --unwind fp",
+            Reason::NoFramePointer => symbols::frame_pointer_advice(profile),
+            Reason::FileOutOfReach | Reason::UnknownMapping
+                if let Some(limit) = Limit::reached() =>
+            {
+                limit.fix()
+            }
             Reason::SwitchRate => "--min-wait makes every wait get a stack",
             Reason::Nested => "they came while the profiler was already busy on that CPU",
+            Reason::RecordingEnded => {
+                "there were too many blocked threads to read in time; record for longer, or narrow the targets"
+            }
             Reason::ScriptFramesUnread => {
                 "they came before the runtime was recognised; record for longer"
             }
@@ -100,12 +129,21 @@ fn print_warnings(accounting: &Accounting, buffer_bytes: u64) {
             _ => "see docs/unwinding.md",
         };
         let (share, name) = (accounting.share(count), reason.name());
-        if reason.is_lost() && count > 0 {
-            log::warn!("{} samples ({share}) were lost: {name}; {fix}", HumanCount(count));
+        let samples = profile.accounting.reasons.get(reason.name()).copied().unwrap_or(0);
+        if reason.is_lost() && samples + count > 0 {
+            let of_time = if is_time { " of the time" } else { "" };
+            log::warn!(
+                "{} samples ({share}{of_time}) were lost: {name}; {fix}",
+                HumanCount(samples)
+            );
         } else if accounting.percent(count) >= NOTABLE_PERCENT {
-            log::warn!("{share} of the samples are truncated: {name}; {fix}");
+            let of_what = if is_time { "time is" } else { "samples are" };
+            log::warn!("{share} of the {of_what} truncated: {name}; {fix}");
         }
     }
+}
+
+fn print_missed(accounting: &Accounting) {
     let missed = HumanCount(accounting.missed);
     if accounting.throttled > 0 {
         // One stall of a virtual machine can cause a throttle that costs a tick.
