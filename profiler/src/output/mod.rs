@@ -1,5 +1,6 @@
 //! Writes a profile in each format.
 
+pub mod calls;
 mod destination;
 pub mod diff;
 mod folded;
@@ -11,6 +12,7 @@ pub mod rescue;
 mod speedscope;
 pub mod svg;
 pub mod text;
+pub mod waits;
 
 pub use destination::{Destination, check_room};
 pub use format::Format;
