@@ -1,5 +1,6 @@
-/* archived FILE OFFSET...: loads the library that starts at each OFFSET of FILE, as Android's loader
- * does from an APK, and spends 200 ms in its entry point. Built with -DENTRY=name, it is the library.
+/* archived FILE OFFSET...: loads the library that starts at each OFFSET of FILE, as Android's
+ * loader does from an APK, and spends 200 ms in its entry point.
+ * Built with -DENTRY=name, it is the library.
  */
 #include <elf.h>
 #include <fcntl.h>
@@ -26,7 +27,8 @@ int main(int argc, char **argv) {
         if (pread(file, &header, sizeof header, start) != sizeof header) return 1;
         for (int i = 0; i < header.e_phnum; i++) {
             Elf64_Phdr part;
-            if (pread(file, &part, sizeof part, start + header.e_phoff + i * sizeof part) < 0) return 1;
+            off_t at = start + header.e_phoff + i * sizeof part;
+            if (pread(file, &part, sizeof part, at) < 0) return 1;
             size_t slack = part.p_offset % 4096;
             if (part.p_type == PT_LOAD && part.p_flags & PF_X)
                 mmap(base + part.p_vaddr - slack, part.p_filesz + slack, PROT_READ | PROT_EXEC,

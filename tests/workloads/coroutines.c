@@ -19,7 +19,9 @@ static void coroutine(void) {
 void *make_fcontext(void *top, size_t size, void (*entry)(void));
 void jump_fcontext(void *to, void *argument);
 
-int main(void) { jump_fcontext(make_fcontext(stack + sizeof stack, sizeof stack, coroutine), NULL); }
+int main(void) {
+    jump_fcontext(make_fcontext(stack + sizeof stack, sizeof stack, coroutine), NULL);
+}
 #else
 int main(void) {
     static ucontext_t context;

@@ -57,8 +57,8 @@ static int replace(const char *how) {
                mmap(home, size, runnable, MAP_SHARED | MAP_FIXED, file, 0) != home;
     }
     int is_slow = !strcmp(how, "slow");
-    if (mmap(home, size, writable | (is_slow ? PROT_EXEC : 0), anonymous | MAP_FIXED, -1, 0) != home)
-        return 1;
+    int access = writable | (is_slow ? PROT_EXEC : 0);
+    if (mmap(home, size, access, anonymous | MAP_FIXED, -1, 0) != home) return 1;
     while (is_slow && clock() < CLOCKS_PER_SEC / 40) sink++;
     memcpy(home, copy, size);
     return !is_slow && mprotect(home, size, runnable);

@@ -22,7 +22,7 @@ pub fn is_in_any<'a>(
     let deadline = Deadline::start(&hurry);
     files.take_while(|_| !deadline.has_passed()).any(|file| {
         let read = || {
-            let own = MappedElf::code(file).filter(MappedElf::has_dwarf);
+            let own = Some(MappedElf::code(file)).filter(MappedElf::has_dwarf);
             let separate = || search.debug_file(file, &elf::parse(file.bytes())?, false);
             let (debug, place) = own.map(|own| (own, None)).or_else(separate)?;
             let files = DebugFiles {
