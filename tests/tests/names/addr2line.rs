@@ -38,6 +38,7 @@ fn outline(name: &str) -> String {
         depth -= i32::from(">)]".contains(c));
         outside
     });
+    let outside = outside.replace(" const::", "::");
     let last_word =
         outside.trim_end_matches([' ', '&']).trim_end_matches(" const").rsplit(' ').next();
     format!("{}{operator:.1}", last_word.unwrap())

@@ -53,7 +53,7 @@ fn too_few_threads() {
     let (public, workload) = (PublicProfiler::install(), spin(&[]));
     shell(workload.dir(), "chmod a+rx .");
     let works = |threads| {
-        let mut command = as_user(54321, &[&LEAST_CAPABILITIES[..], &["sys_admin"]].concat());
+        let mut command = as_user(54321, &LEAST_CAPABILITIES);
         command.args(["prlimit", &format!("--nproc={threads}")]).arg(public.path());
         works_or_names("ulimit -u", command, &workload)
     };
