@@ -269,7 +269,7 @@ fn locate(region: &Region, since_ns: u64, process: &Whereabouts) -> Option<Found
 /// Overlayfs may put its layer's number in an inode's upper bits.
 fn with_inode(handle: OwnedFd, described: &MappedFile) -> Option<Found> {
     let status = Status::cached(&handle).ok()?;
-    (status.stamp.inode as u32 == described.inode as u32).then(|| (handle, status))
+    (status.stamp.inode as u32 == described.inode as u32).then_some((handle, status))
 }
 
 /// This way reaches deleted files and memfds too.

@@ -154,7 +154,7 @@ pub fn name_jit_code(map: &PerfMap, addresses: &[u64]) -> Vec<Arc<Named>> {
 fn shown_address(file: &CodeFile, offset: u64) -> u64 {
     let next = offset.saturating_add(1);
     // Functions are aligned, which saves looking at most addresses' code.
-    let ends_context = next % 16 == 0
+    let ends_context = next.is_multiple_of(16)
         && file.bytes().get(next as usize..).is_some_and(undescribed::ends_a_context);
     let offset = if ends_context { next } else { offset };
     file.address_of(offset).unwrap_or(offset)
