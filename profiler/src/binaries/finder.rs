@@ -178,7 +178,7 @@ impl Finder {
             };
             let outer = embedded::has_header_at(&file, 0)?.then(|| map(0)).transpose()?;
             match outer.filter(|outer| outer.is_mapped_at(offset)) {
-                None => self.search_inside(&file, status.stamp, offset)?.map(map).transpose(),
+                None => self.search_inside(&file, &status, offset)?.map(map).transpose(),
                 outer => Ok(outer),
             }
         };
@@ -189,7 +189,12 @@ impl Finder {
     }
 
     /// Where the ELF file starts that has code at `offset` of `file`.
-    fn search_inside(&self, file: &File, stamp: Stamp, offset: u64) -> io::Result<Option<u64>> {
+    fn search_inside(&self, file: &File, status: &Status, offset: u64) -> io::Result<Option<u64>> {
+        // A JIT's memfd changes all the time, and it is still the same file.
+        let stamp = match status.is_deleted {
+            true => Stamp { size: 0, modified: status.created, ..status.stamp },
+            false => status.stamp,
+        };
         let searched = self.0.lock().searched.get(&stamp).cloned().unwrap_or_default();
         match embedded::search(file, offset, &searched)? {
             Search::Found(start) => return Ok(Some(start)),
@@ -264,7 +269,7 @@ fn locate(region: &Region, since_ns: u64, process: &Whereabouts) -> Option<Found
 /// Overlayfs may put its layer's number in an inode's upper bits.
 fn with_inode(handle: OwnedFd, described: &MappedFile) -> Option<Found> {
     let status = Status::cached(&handle).ok()?;
-    (status.stamp.inode as u32 == described.inode as u32).then(|| (handle, status))
+    (status.stamp.inode as u32 == described.inode as u32).then_some((handle, status))
 }
 
 /// This way reaches deleted files and memfds too.

@@ -1,6 +1,9 @@
 //! Advice names the real cause, and only what applies.
 
-use profiler_tests::{Workload, profiler_path, record, record_with, stderr};
+use profiler_tests::{
+    LEAST_CAPABILITIES, PublicProfiler, Workload, as_user, profiler_path, record, record_with,
+    stderr,
+};
 
 use crate::*;
 
@@ -42,6 +45,19 @@ fn too_little_address_space() {
     let works =
         |mib: u64| works_or_names("ulimit -v", limited(&format!("--as={}", mib << 20)), &workload);
     assert!((60..400).step_by(15).position(works).is_some_and(|tries| tries > 0));
+}
+
+#[test]
+fn too_few_threads() {
+    // The limit counts all of a user's threads, and does not bind root.
+    let (public, workload) = (PublicProfiler::install(), spin(&[]));
+    shell(workload.dir(), "chmod a+rx .");
+    let works = |threads| {
+        let mut command = as_user(54321, &LEAST_CAPABILITIES);
+        command.args(["prlimit", &format!("--nproc={threads}")]).arg(public.path());
+        works_or_names("ulimit -u", command, &workload)
+    };
+    assert!((1..20).position(works).is_some_and(|tries| tries > 0));
 }
 
 #[test]

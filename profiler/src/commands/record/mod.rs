@@ -18,6 +18,7 @@ use save::Save;
 
 use crate::cli::record::RecordArgs;
 use crate::config::Detail;
+use crate::limits;
 use crate::output::{Destination, Outputs};
 use crate::session::Session;
 use crate::signals::{STUCK_READING, StopSignals};
@@ -35,7 +36,7 @@ pub async fn run(args: RecordArgs) -> Result<ExitCode> {
     let has_command = !args.command.is_empty();
     match record(args).await {
         Err(error) if has_command && !error.is::<UsageError>() => {
-            log::error!("{}", crate::limits::with_cause(&error));
+            log::error!("{}", limits::with_cause(&error));
             Ok(error.downcast_ref().map_or(OWN_FAILURE, launch::Failure::exit_code).into())
         }
         result => result,
@@ -87,6 +88,7 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     let end = tokio::select! {
         () = tokio::time::sleep(session.time_left(args.duration.unwrap_or_default())), if args.duration.is_some() => End::Duration,
         signal = signals.next() => End::Signal(signal),
+        () = limits::memory_runs_out() => End::Duration,
         () = session.targets_gone() => End::TargetsGone,
         Some(_) = async { command.as_mut()?.wait().await } => End::TargetsGone,
         // A command has the terminal to itself.
