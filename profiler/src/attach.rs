@@ -30,6 +30,7 @@ pub struct Attacher {
     /// The probes of a recording of the whole machine are under the pid 0.
     attached: HashMap<u32, Attached>,
     has_warned: bool,
+    has_attached_late: bool,
 }
 
 struct Attached {
@@ -47,8 +48,14 @@ impl Attacher {
     ) -> Result<Sender<Change>> {
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        let mut attacher =
-            Self { uprobes, targets, gate, attached: HashMap::default(), has_warned: false };
+        let mut attacher = Self {
+            uprobes,
+            targets,
+            gate,
+            attached: HashMap::default(),
+            has_warned: false,
+            has_attached_late: false,
+        };
         let pids = match plan.filter.is_whole_machine() {
             true => vec![0],
             false => probes::running_targets(&attacher.targets),
@@ -73,6 +80,19 @@ impl Attacher {
             }
         }
         Ok(())
+    }
+
+    /// For a process that is already running its code.
+    fn attach_late(&mut self, pid: u32, has_followed_children: bool) -> Result<()> {
+        if self.attached.contains_key(&pid) || self.attached.contains_key(&0) {
+            return Ok(());
+        }
+        if !std::mem::replace(&mut self.has_attached_late, true) {
+            log::info!(
+                "A new process, such as pid {pid}, gets its probes some tens of milliseconds after it starts; its calls before that are not seen"
+            );
+        }
+        self.attach(pid, has_followed_children)
     }
 
     fn follow(mut self, changes: &Receiver<Change>) {
@@ -107,12 +127,12 @@ impl Attacher {
             Change::Fork { pid, parent }
                 if self.attached.get(&parent).is_some_and(|it| it.has_followed_children) =>
             {
-                self.attach(pid, true)
+                self.attach_late(pid, true)
             }
             Change::Fork { pid, .. } | Change::Exec { pid }
                 if probes::matches_now(pid, &self.targets) =>
             {
-                self.attach(pid, false)
+                self.attach_late(pid, false)
             }
             Change::Exit { pid, tid } if pid == tid => {
                 // Removing a probe waits for a grace period, which the next child cannot.

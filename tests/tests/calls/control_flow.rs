@@ -45,12 +45,13 @@ fn a_method_by_its_demangled_name() {
 #[test]
 fn a_function_in_a_shared_library_with_or_without_its_path() {
     let control = Control::build();
-    for (recording, truth) in [
-        control.record("look_up", "library"),
-        control.record(&format!("{}:look_up", control.library.path()), "library"),
-        attach(&["--call=look_up"], control.program.start(&["library"])),
+    let with_path = format!("{}:look_up", control.library.path());
+    for (name, (recording, truth)) in [
+        ("look_up", control.record("look_up", "library")),
+        (&with_path, control.record(&with_path, "library")),
+        ("look_up", attach(&["--call=look_up"], control.program.start(&["library"]))),
     ] {
-        truth.assert_stats(&recording, "look_up");
+        assert_calls(&recording, name, truth.all("look_up").len() as u32);
         assert_about(&recording.folded, "_start;*;main;play;look_up", truth.total("look_up"));
     }
 }

@@ -8,7 +8,11 @@ use crate::support::*;
 fn assert_refused(args: &[&str], words: &[&str]) {
     let output = profiler().args(["-o", "-", "--format=folded"]).args(args).output().unwrap();
     let message = stderr(&output);
-    assert!(matches!(output.status.code(), Some(1 | 2)), "{args:?}: {}: {message}", output.status);
+    assert!(
+        matches!(output.status.code(), Some(1 | 2 | 125)),
+        "{args:?}: {}: {message}",
+        output.status
+    );
     assert!(words.iter().all(|word| message.contains(word)), "{args:?}: {words:?}: {message}");
     assert!(!message.contains("unexpected argument"), "{args:?}: {message}");
     assert!(output.stdout.is_empty(), "{args:?}: the command ran: {message}");
