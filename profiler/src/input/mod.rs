@@ -9,6 +9,8 @@ mod limits;
 mod pprof;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod wait_tests;
 
 use std::io::{BufReader, Read};
 

@@ -173,39 +173,3 @@ fn native_callers(profile: &Profile, stack: StackId) -> Vec<&Function> {
     callers.truncate(if own_code_ends > 0 { own_code_ends + 1 } else { usize::MAX });
     if callers.is_empty() { others } else { callers }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::profile::FrameView;
-
-    const GIL: &str = "PyEval_RestoreThread;pthread_cond_timedwait;[waiting for the GIL]";
-
-    fn shown(folded: &str) -> Profile {
-        let profile = crate::input::read(folded.as_bytes(), &Default::default()).unwrap();
-        profile.view(FrameView::Mixed).into_owned()
-    }
-
-    fn described(stack: &str) -> Option<String> {
-        let profile = shown(&format!("{stack} 1"));
-        describe_wait(&profile, profile.samples[0].stack)
-    }
-
-    #[test]
-    fn a_wait_is_described_by_its_script_callers_and_every_state() {
-        let script =
-            "app;main;run (a/b.py)_[j];PyObject_Call;pay (a/b.py:3)_[j];qsort;key (a/c.py)_[j]";
-        assert_eq!(
-            described(&format!("{script};{GIL};schedule_[k];[sleeping]")).unwrap(),
-            "run (a/b.py) > pay (a/b.py) > key (a/c.py) [waiting for the GIL] [sleeping]"
-        );
-        assert_eq!(
-            described(&format!("{script};execute;fetch;wait;poll;schedule_[k];[sleeping]"))
-                .unwrap(),
-            "pay (a/b.py) > key (a/c.py) > execute [sleeping]"
-        );
-        assert_eq!(described("app;main;nap;[sleeping]").unwrap(), "app > main > nap [sleeping]");
-        assert_eq!(described(script), None);
-        assert_eq!(described(&format!("{script};{GIL}")), None);
-    }
-}
