@@ -126,6 +126,7 @@ fn every_module_has_a_layer() {
         .collect();
     let mut layers = LAYERS.to_vec();
     modules.sort_unstable();
+    modules.dedup();
     layers.sort_unstable();
     assert_eq!(modules, layers);
 }

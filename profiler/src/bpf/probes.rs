@@ -59,8 +59,7 @@ impl Uprobes {
 
 pub(super) fn attach_kprobe(programs: &mut Programs, function: &str) -> Result<OwnedFd> {
     const COST_NS: u32 = 500;
-    let mut attr = perf_event_attr::default();
-    attr.type_ = event_kind("kprobe")?;
+    let attr = perf_event_attr { type_: event_kind("kprobe")?, ..Default::default() };
     let program = programs.load_for_probes("on_probe_hit")?;
     let cookie = Cookie { cost_ns: COST_NS, ..Cookie::default() };
     (sys::open_probe(attr, &CString::new(function)?, None, any_cpu()))

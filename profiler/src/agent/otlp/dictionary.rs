@@ -120,9 +120,11 @@ impl Dictionary {
 
     /// Names are made printable as in pprof, so that every back end gets the same ones.
     fn line(&mut self, window: &Profile, line: &Line) -> schema::Line {
+        let named = &window[line.function];
+        let suffix = if named.kind == FrameKind::Waker { named.kind.suffix() } else { "" };
         let function = schema::Function {
-            name_strindex: self.string(&printable(&window[line.function].name)),
-            filename_strindex: self.string(&printable(&window[line.function].source_file)),
+            name_strindex: self.string(&format!("{}{suffix}", printable(&named.name))),
+            filename_strindex: self.string(&printable(&named.source_file)),
         };
         schema::Line { function_index: self.functions.index(function), line: line.number.into() }
     }
