@@ -209,3 +209,32 @@ fn a_path_is_looked_up_inside_the_targets_root() {
     refused("uprobe:/unmapped:leef", 2, "the nearest: leaf");
     refused("uprobe:/bin/sh:leef", 1, "No such file");
 }
+
+#[test]
+fn a_call_that_cannot_be_timed_says_why() {
+    let refused =
+        |call: &str, code, words| assert_fails(&["--call", call, "-d", "0.1"], code, words);
+    let workload = places();
+    let path = workload.path();
+    refused("sys:fsynk", 2, "the nearest: fsync");
+    refused("leaf", 2, "PATH:leaf");
+    refused(&format!("{path}:only_inlined"), 2, "exists only inlined");
+    refused(&format!("{path}:reads_itself"), 1, "has data among its instructions");
+    refused(&format!("{path}:garbled"), 1, "does not decode cleanly");
+    refused(&format!("{path}:many_returns"), 1, "returns from 65 places");
+    let go = Workload::build("chain.go", |source, output| {
+        let mut go = Command::new("go");
+        go.args(["build", "-o"]).args([output, source]);
+        go
+    });
+    refused(&format!("{}:main.main", go.path()), 1, "goroutines move between threads");
+}
+
+#[test]
+fn an_exit_that_cannot_be_followed_gets_one_warning() {
+    let workload = places();
+    for (name, warnings) in [("leaves_by_plt", 1), ("tail_caller", 0)] {
+        let message = record(&["--call", name, "--", workload.path(), "now"]).stderr;
+        assert_eq!(message.matches("only to within a tick").count(), warnings, "{message}");
+    }
+}

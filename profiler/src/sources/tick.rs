@@ -18,19 +18,13 @@ const MAX_RATE_SETTING: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 pub struct Ticks {
     event: Event,
-    targets: Targets,
     pace: Option<Pace>,
     default_hertz: Option<u32>,
 }
 
 impl Ticks {
     pub fn new(config: &Config) -> Self {
-        Self {
-            event: config.event.clone(),
-            targets: config.targets.clone(),
-            pace: config.pace,
-            default_hertz: config.default_hertz,
-        }
+        Self { event: config.event.clone(), pace: config.pace, default_hertz: config.default_hertz }
     }
 }
 
@@ -55,7 +49,7 @@ fn sampled_event(ticks: &Ticks, usual_hertz: u32) -> Result<SampledEvent> {
     let usual_rate = Pace::Hertz(usual_hertz.min(limit as u32));
     let name = ticks.event.name();
     let EventSource::Perf { kind, config, usual_period } =
-        probes::resolve_event(name, &ticks.targets)?
+        probes::resolve_event(name, &Targets::default())?
     else {
         bail!("{} is not a counter, so it cannot be sampled", printable(name));
     };

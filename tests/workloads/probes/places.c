@@ -1,4 +1,5 @@
-// Functions of each shape that a probe has to deal with. It says "ready", and blocks.
+// Functions of each shape that a probe has to deal with. It says "ready", and blocks
+// unless it has an argument.
 #define _SDT_HAS_SEMAPHORES 1
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,5 +78,5 @@ int main(int count, char **words) {
     sink = cloned(count, 3) + cloned(count + 1, 3);
     puts("ready");
     fflush(stdout);
-    return getchar() == EOF;
+    return count == 1 && getchar() == EOF;
 }
