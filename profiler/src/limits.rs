@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -167,6 +168,18 @@ pub fn can_allocate(bytes: u64) -> bool {
 pub fn can_map(bytes: u64) -> bool {
     let needed = bytes.saturating_add(bytes / 8).saturating_add(RESERVED_BYTES);
     spare_under(Resource::As).is_none_or(|spare| needed <= spare)
+}
+
+/// Resolves, with a warning, once a limit on memory leaves only enough to write what was recorded.
+pub async fn memory_runs_out() {
+    loop {
+        match spare_bytes() {
+            None => std::future::pending().await,
+            Some(spare) if spare < RESERVED_BYTES / 2 => break,
+            Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+    log::warn!("{}, so the recording ends early; {}", Limit::Memory.state(), Limit::Memory.fix());
 }
 
 /// Makes the most of the limits. It must come before the first thread is started.

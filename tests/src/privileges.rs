@@ -31,10 +31,14 @@ impl PublicProfiler {
         Self(dir)
     }
 
+    pub fn path(&self) -> std::path::PathBuf {
+        self.0.path().join("profiler")
+    }
+
     /// As `nobody`, behind `wrapper`: a program with its arguments, or nothing.
     pub fn command(&self, capabilities: &[&str], wrapper: &[&str]) -> Command {
         let mut command = as_user(65534, capabilities);
-        command.args(wrapper).arg(self.0.path().join("profiler"));
+        command.args(wrapper).arg(self.path());
         command
     }
 }

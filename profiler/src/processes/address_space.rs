@@ -89,12 +89,18 @@ impl Mapping {
     }
 }
 
-/// The nearest mapping of another file on each side of `region`. `files` is in order.
+/// The nearest mapping of another file on each side of `region`. `files` is in order. There are none
+/// for what is plainly no copy: the kernel's own code, and a file's code beside its data.
 fn neighbours<'a>(files: &[&'a Region], region: &Region) -> impl Iterator<Item = &'a Region> {
-    let (before, after) = files.split_at(files.partition_point(|it| it.start < region.start));
+    let (before, rest) = files.split_at(files.partition_point(|it| it.start < region.start));
+    let after = &rest[rest.partition_point(|it| it.start < region.end)..];
     let is_other = |it: &&&Region| it.file != region.file;
+    let is_beside_data = !before.last().iter().chain(&after.first()).all(is_other);
+    let is_kernels = region.file.is_vdso() || region.start >= 1 << 63;
     let before = before.iter().rev().take(MAX_RELATIVES).find(is_other);
-    before.into_iter().chain(after.iter().take(MAX_RELATIVES).find(is_other)).copied()
+    let both = before.into_iter().chain(after.iter().take(MAX_RELATIVES).find(is_other));
+    let may_be_copy = !is_kernels && (!is_beside_data || region.file.is_deleted());
+    both.copied().filter(move |_| may_be_copy)
 }
 
 impl AddressSpace {

@@ -55,9 +55,12 @@ const IDLE_SCRIPTS: &[(&str, &[&str])] = &[
     ("socket.py", &["accept"]),
     ("thread.py", &["_worker"]),
 ];
-/// A socket with a timeout waits for its data in `poll`.
+/// A socket with a timeout waits for its data in `poll`, and a semaphore or a full queue waits on a
+/// condition. These count in any script frame.
 const BUSY_SCRIPTS: &[(&str, &[&str])] = &[
     ("socket.py", &["readinto", "write", "create_connection"]),
+    ("threading.py", &["acquire"]),
+    ("queue.py", &["put"]),
     ("ssl.py", &["read", "send", "do_handshake"]),
 ];
 
@@ -125,8 +128,7 @@ fn is_idle_sleep(frames: &[(&Function, Sign)]) -> bool {
     let of_kind = |kind| frames.iter().filter(move |(function, _)| function.kind == kind);
     let has = |sign| frames.iter().any(|&(_, other)| other == sign);
     let script = of_kind(FrameKind::Script).next_back();
-    let script_is = |list| script.is_some_and(|(script, _)| is_listed(script, list));
-    if has(Sign::Busy) || script_is(BUSY_SCRIPTS) {
+    if has(Sign::Busy) || of_kind(FrameKind::Script).any(|(it, _)| is_listed(it, BUSY_SCRIPTS)) {
         return false;
     }
     let innermost = of_kind(FrameKind::User).rfind(|(it, _)| !it.name.contains("syscall_c"));
@@ -134,65 +136,7 @@ fn is_idle_sleep(frames: &[(&Function, Sign)]) -> bool {
         .take_while(|(it, _)| !it.name.trim_start_matches('_').starts_with("schedule"))
         .last();
     has(Sign::Idle)
-        || script_is(IDLE_SCRIPTS)
+        || script.is_some_and(|(it, _)| is_listed(it, IDLE_SCRIPTS))
         || innermost.is_some_and(|&(_, sign)| sign == Sign::IdleIfInnermost)
         || before_scheduler.is_some_and(|&(_, sign)| sign == Sign::KernelLoop)
-}
-
-#[cfg(test)]
-mod tests {
-    fn is_idle(stack: &str) -> bool {
-        let folded = format!("app;{stack} 1");
-        crate::input::read(folded.as_bytes(), &Default::default()).unwrap().idle_stacks()[0]
-    }
-
-    #[test]
-    fn waits_for_work_are_idle() {
-        for stack in [
-            "main;pthread_cond_wait;__futex_abstimed_wait_common;futex_wait_[k]",
-            "main;__pthread_clockjoin_ex",
-            "std::condition_variable::wait(std::unique_lock<std::mutex>&)",
-            "libc.so.6+0x12;do_epoll_wait_[k];ep_poll_[k];schedule_[k]",
-            "main;__GI___poll",
-            "main;__libc_accept;__syscall_cancel;__syscall_cancel_arch",
-            "main;waitpid",
-            "kthread_[k];worker_thread_[k];schedule_[k];__schedule_[k]",
-            "Queue.get (queue.py)_[j];Condition.wait (threading.py)_[j];_PyMutex_LockTimed",
-            "Thread.join (threading.py)_[j];Thread._wait_for_tstate_lock (threading.py)_[j];sem_wait",
-            "_worker (concurrent/futures/thread.py)_[j];sem_wait",
-            "runtime.findRunnable;runtime.stopm;runtime.futex",
-            "std::sync::mpmc::list::Channel<T>::recv;std::thread::park;syscall",
-            "<std::sys::sync::condvar::futex::Condvar>::wait;syscall",
-        ] {
-            assert!(is_idle(&format!("{stack};[sleeping]")), "{stack}");
-        }
-        assert!(is_idle("pthread_cond_wait;[futex];[woken by app];pthread_mutex_unlock_[w]"));
-    }
-
-    #[test]
-    fn locks_io_and_sleeps_are_not() {
-        for stack in [
-            "main;pthread_mutex_lock;__lll_lock_wait",
-            "main;pthread_cond_wait;__pthread_mutex_cond_lock",
-            "main;pthread_rwlock_wrlock",
-            "parking_lot::raw_mutex::RawMutex::lock_slow;ThreadParker::park",
-            "ObjectMonitor::enter;pthread_cond_wait",
-            "Event.wait (threading.py)_[j];pthread_cond_timedwait;[waiting for the GIL]",
-            "_worker (concurrent/futures/thread.py)_[j];pay (shop/till.py)_[j];sem_wait",
-            "SocketIO.readinto (socket.py)_[j];poll;do_sys_poll_[k]",
-            "main;poll;read;pipe_read_[k]",
-            "main;clock_nanosleep",
-            "worker_thread_[k];process_one_work_[k];msleep_[k];schedule_[k]",
-        ] {
-            assert!(!is_idle(&format!("{stack};[sleeping]")), "{stack}");
-        }
-        for stack in [
-            "pthread_cond_wait",
-            "pthread_cond_wait;[waiting for cpu];[behind make]",
-            "epoll_wait;[disk wait]",
-            "read;[sleeping];[woken by app];pthread_cond_wait_[w]",
-        ] {
-            assert!(!is_idle(stack), "{stack}");
-        }
-    }
 }

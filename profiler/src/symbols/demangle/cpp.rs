@@ -44,6 +44,7 @@ fn without_scopes_parameters(name: &str) -> String {
                 rest.strip_prefix(it).filter(|it| !it.starts_with('&')).unwrap_or(rest)
             });
             let is_scope_itself = kept[start..] == *"(anonymous namespace)"
+                || kept.ends_with("::operator()")
                 || kept[..start].trim_end().ends_with("decltype");
             if after.starts_with("::") && !is_scope_itself {
                 kept.truncate(start);

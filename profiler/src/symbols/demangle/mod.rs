@@ -48,7 +48,8 @@ pub fn demangle_jit(name: &str) -> String {
 }
 
 fn by_language(symbol: &str) -> Option<String> {
-    [rust, cpp::demangle, dlang::demangle, ocaml::demangle].iter().find_map(|read| read(symbol))
+    let languages = [rust, cpp::demangle, dlang::demangle, ocaml::demangle];
+    languages.iter().find_map(|read| read(symbol)).filter(|name| !name.is_empty())
 }
 
 pub fn is_mangled(symbol: &str) -> bool {
@@ -182,22 +183,6 @@ mod tests {
         for endless in ["_ZN1fITn", "_ZZ", "_D1fF"] {
             demangle(&(endless.to_owned() + &endless[endless.len() - 1..].repeat(LONGEST_NAME)));
         }
-    }
-
-    #[test]
-    fn tmp_bulk() {
-        let Ok(p) = std::env::var("SYMS") else { return };
-        let mut out = String::new();
-        for s in std::fs::read_to_string(&p).unwrap().lines() {
-            let b = without_suffixes(s);
-            out += &format!(
-                "{s}\t{}\t{}\t{}\n",
-                demangle(s),
-                cpp::in_full(b).is_some(),
-                b.get(2..).and_then(cpp_outline::qualified_name).unwrap_or_default()
-            );
-        }
-        std::fs::write(p + ".out", out).unwrap();
     }
 
     #[test]
