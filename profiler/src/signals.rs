@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::oneshot;
@@ -106,6 +107,11 @@ pub async fn in_background<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
     let (sender, result) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+    let job = Arc::new(Mutex::new(Some(move || drop(sender.send(work())))));
+    let run = move || job.lock().take().map(|job| job());
+    // With no thread to spare, it is better to ignore signals for a while than to lose the work.
+    if std::thread::Builder::new().spawn(run.clone()).is_err() {
+        run();
+    }
     result.await.context("a background thread failed")
 }

@@ -14,10 +14,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
-from typing import Any
 
 
-def lines(code: Any) -> list[int]:
+def lines(code: CodeType) -> list[int]:
     """The line of each code unit, or 0."""
     if hasattr(code, "co_lines"):
         return [line or 0 for start, end, line in code.co_lines() for _ in range(start, end, 2)]
@@ -42,7 +41,7 @@ def children(code: CodeType) -> Iterator[tuple[CodeType, str]]:
             yield child, child.co_consts[0] if is_class else loaded[index + 1]
 
 
-def describe(code: Any, qualified_name: str) -> Iterator[dict[str, object]]:
+def describe(code: CodeType, qualified_name: str) -> Iterator[dict[str, object]]:
     yield {
         "name": code.co_name,
         "qualified_name": qualified_name,
