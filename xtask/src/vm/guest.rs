@@ -22,8 +22,8 @@ const MEMORY: &str = "3G";
 /// that the kernel has removed as it patched its own code, and the guest panics or spins.
 const ACCELERATOR: &str = "tcg,thread=single";
 
-/// Runs `script` with bash, as root in `/tmp`. Its output goes to our standard output.
-pub fn run(kernel: &Kernel, script: &str, time_limit: Duration) -> Result<()> {
+/// Runs `script` with bash, as root in `/tmp`. Each line of its output is printed after `prefix`.
+pub fn run(kernel: &Kernel, script: &str, time_limit: Duration, prefix: &str) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let shared = [workspace().to_owned(), target_dir().canonicalize()?];
     let initramfs = pack_initramfs(kernel, script, &shared, scratch.path())?;
@@ -43,7 +43,14 @@ pub fn run(kernel: &Kernel, script: &str, time_limit: Duration) -> Result<()> {
         .args(["-append", KERNEL_ARGS])
         .args([Path::new("-kernel"), &kernel.image, Path::new("-initrd"), &initramfs])
         .stdin(Stdio::null())
-        .status();
+        .stdout(Stdio::piped())
+        .spawn()
+        .and_then(|mut qemu| {
+            for line in BufReader::new(qemu.stdout.take().expect("piped above")).split(b'\n') {
+                println!("{prefix}{}", String::from_utf8_lossy(&line?));
+            }
+            qemu.wait()
+        });
     share.wait()?;
 
     let console = String::from_utf8_lossy(&fs::read(console).unwrap_or_default()).into_owned();

@@ -44,7 +44,7 @@ pub fn short_pass() -> Result<()> {
         profile: Profile::Release,
         suite: Vec::new(),
         short: true,
-        timeout: 600,
+        timeout: 900,
         command: Vec::new(),
     })
 }
@@ -61,15 +61,20 @@ pub fn run(args: &Args) -> Result<()> {
         quote(workspace()),
     );
 
-    let mut passed = true;
-    for series in &args.kernel {
-        let kernel = Kernel::fetch(series)?;
-        announce(&format!("booting {series}"));
-        if let Err(error) = guest::run(&kernel, &script, Duration::from_secs(args.timeout)) {
-            eprintln!("error: {error:#}");
-            passed = false;
-        }
-    }
+    let kernels =
+        args.kernel.iter().map(|series| Kernel::fetch(series)).collect::<Result<Vec<_>>>()?;
+    let boot = |kernel: &Kernel| {
+        announce(&format!("booting {}", kernel.series));
+        let prefix =
+            if kernels.len() > 1 { format!("{:>4} | ", kernel.series) } else { String::new() };
+        let outcome = guest::run(kernel, &script, Duration::from_secs(args.timeout), &prefix);
+        outcome.inspect_err(|error| eprintln!("error: {error:#}")).is_ok()
+    };
+    // A guest uses one of this machine's CPUs, so they run side by side.
+    let passed = std::thread::scope(|scope| {
+        let guests: Vec<_> = kernels.iter().map(|kernel| scope.spawn(|| boot(kernel))).collect();
+        guests.into_iter().map(|guest| guest.join().unwrap_or(false)).filter(|ok| !ok).count() == 0
+    });
     ensure!(passed, "a guest failed");
     Ok(())
 }
