@@ -119,6 +119,8 @@ impl Kernel {
             Ring { messages: programs.take_ring("COPIES")?, capacity: sizes.copy_ring_bytes },
         );
         let events = Events::open(plan, tick, sizes.record_ring_bytes as usize)?;
+        // Parsing the object took megabytes that nothing else on this thread would reuse.
+        sys::release_free_memory();
         let buffer_bytes = sizes.total_bytes(cpus);
         let (log, programs) = (programs.take_log()?, Arc::new(Mutex::new(Some(programs))));
         Ok((

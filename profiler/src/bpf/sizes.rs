@@ -66,7 +66,9 @@ impl Sizes {
                 (true, false) => 4096,
                 (true, true) => 8192,
             },
-            stack_ring_bytes: (cpus * 256 * KIB).clamp(MIB, 16 * MIB).next_power_of_two(),
+            stack_ring_bytes: (cpus * 256 * KIB)
+                .clamp(if ticks_a_second.is_some() { MIB / 2 } else { MIB }, 16 * MIB)
+                .next_power_of_two(),
             copy_ring_bytes: (cpus * MIB).clamp(4 * MIB, 64 * MIB).next_power_of_two(),
             record_ring_bytes: 512 * KIB,
         }

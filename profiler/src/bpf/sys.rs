@@ -163,6 +163,15 @@ pub fn map_kernel_btf(file: &File) -> io::Result<Mmap> {
     unsafe { MmapOptions::new().map_copy_read_only(file) }
 }
 
+/// Gives the memory that the allocator holds free back to the kernel.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes a plain integer, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// From now on, the calling thread can open no file. Other threads are not affected.
 pub fn forbid_opening_files() -> io::Result<()> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};

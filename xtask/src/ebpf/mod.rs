@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::cargo::cargo;
-use crate::shell::{Run, announce, target_dir, user_dir, workspace};
+use crate::packages;
+use crate::shell::{Run, announce, command, find_on_path, target_dir, user_dir, workspace};
 use tools::Tools;
 
 const OBJECT: &str = "profiler/ebpf/profiler.bpf.o";
@@ -42,9 +43,13 @@ pub fn build() -> Result<()> {
     let mut build = cargo_for_bpf("build")?;
     announce("building the eBPF object");
     build.run()?;
-    let object = fs::read(target_dir().join(TARGET).join("ebpf/profiler-ebpf"))?;
-    fs::create_dir_all(workspace().join("profiler/ebpf"))?;
-    fs::write(workspace().join(OBJECT), object)?;
+    if find_on_path("llvm-objcopy").is_none() {
+        packages::install_debian(&["llvm"])?;
+    }
+    // BTF is made from DWARF. The DWARF itself is most of the object, and the loader would read it
+    // at every start.
+    let built = target_dir().join(TARGET).join("ebpf/profiler-ebpf");
+    command("llvm-objcopy").arg("--strip-debug").arg(built).arg(OBJECT).run()?;
     Ok(fs::write(workspace().join(HASH), hash + "\n")?)
 }
 
