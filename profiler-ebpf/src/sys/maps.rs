@@ -178,7 +178,8 @@ pub fn find_caller(tid: u32) -> Option<&'static Caller> {
 pub fn find_or_add_caller(tid: u32) -> Option<&'static Caller> {
     static EMPTY: [u64; CALLER_WORDS] = [0; CALLER_WORDS];
     find_caller(tid).or_else(|| {
-        CALLERS.insert(tid, &EMPTY, BPF_NOEXIST.into()).ok()?;
+        let empty: &[u64; CALLER_WORDS] = &EMPTY;
+        CALLERS.insert(tid, empty, BPF_NOEXIST.into()).ok()?;
         find_caller(tid)
     })
 }
