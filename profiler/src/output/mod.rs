@@ -9,6 +9,7 @@ mod html;
 mod outputs;
 pub mod pprof;
 pub mod rescue;
+pub mod source;
 mod speedscope;
 pub mod svg;
 pub mod text;
