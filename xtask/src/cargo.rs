@@ -19,6 +19,7 @@ pub struct Executable {
     pub name: String,
     pub path: PathBuf,
     pub package_dir: PathBuf,
+    is_test: bool,
 }
 
 pub fn cargo() -> Command {
@@ -42,7 +43,8 @@ pub fn build_tests(profile: Profile, selection: &[&str]) -> Result<Vec<Executabl
             }
         }
     }
-    executables(profile, &mut build)
+    // Cargo also builds a package's programs when it has integration tests.
+    Ok(executables(profile, &mut build)?.into_iter().filter(|built| built.is_test).collect())
 }
 
 fn executables(profile: Profile, build: &mut Command) -> Result<Vec<Executable>> {
@@ -54,6 +56,7 @@ fn executables(profile: Profile, build: &mut Command) -> Result<Vec<Executable>>
             name: message["target"]["name"].as_str()?.to_owned(),
             path: message["executable"].as_str()?.into(),
             package_dir: PathBuf::from(message["manifest_path"].as_str()?).parent()?.into(),
+            is_test: message["profile"]["test"] == true,
         })
     };
     let mut built: Vec<_> = messages.lines().filter_map(executable).collect();
