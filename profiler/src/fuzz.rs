@@ -15,7 +15,8 @@ use crate::output::{Format, diff};
 use crate::probes::sweep::Sweep;
 use crate::probes::{self, usdt};
 use crate::procfs;
-use crate::profile::compare::Comparison;
+use crate::profile::compare::{Basis, Comparison};
+use crate::profile::span::{Moment, Span};
 use crate::runtimes::python;
 use crate::symbols::perf_map::PerfMap;
 use crate::unwind::rules::{Elf, Landmarks, RuleMaker};
@@ -31,14 +32,23 @@ pub fn gopclntab(data: &[u8]) {
     }
 }
 
-/// Folded text or pprof: the content decides. Whatever is accepted must convert and compare.
+/// Any format that `report` reads: the content decides. Whatever is accepted must convert and compare.
 pub fn saved_profile(data: &[u8]) {
-    let options = input::Options { lines: data.len().is_multiple_of(2), sample_type: None };
+    let options = input::Options { lines: data.len().is_multiple_of(2), ..Default::default() };
     let Ok(profile) = input::read(data, &options) else { return };
     for format in Format::ALL {
         format.write(&profile, &mut io::sink()).expect("a sink takes everything");
     }
-    if let Ok(comparison) = Comparison::new([(profile.clone(), "a"), (profile, "b")]) {
+    let (mut part, second) = (profile.clone(), std::time::Duration::from_secs(1));
+    let span = Span {
+        since: Some(Moment::AfterStart(second / 8)),
+        until: Some(Moment::AfterStart(second)),
+    };
+    if let Ok(Some(fit)) = span.fit(&part) {
+        span.apply(fit, &mut part).expect("a span that fits applies");
+    }
+    let basis = if data.len().is_multiple_of(3) { Basis::Time } else { Basis::Share };
+    if let Ok(comparison) = Comparison::new([(profile, "a"), (part, "b")], basis, None) {
         for format in diff::FORMATS {
             diff::write(&comparison, format, 20, &mut io::sink()).expect("as above");
         }

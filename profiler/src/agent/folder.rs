@@ -17,11 +17,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::sink::{Contents, Outcome, Payload, Sink};
 use super::{lock, random};
 use crate::output::{check_room, pprof, rescue};
+use crate::pprof::window::{self, ID_LEN, file_name, timestamp};
 use crate::profile::{FrameView, Profile};
 use crate::sudo::give_to_invoker;
 
 const MARKER: &str = ".profiler-agent";
-const ID_LEN: usize = 8;
 /// A folder that was moved rather than removed gets this long to come back.
 const MOVE_GRACE: Duration = Duration::from_secs(2);
 
@@ -162,20 +162,9 @@ impl Claim {
     }
 }
 
-/// A time such as `2030-01-31T120000.000Z`. scp and tar would misread colons.
-fn timestamp(start: SystemTime) -> String {
-    humantime::format_rfc3339_millis(start).to_string().replace(':', "")
-}
-
-fn file_name(timestamp: &str, id: &str) -> String {
-    format!("{timestamp}-{id}.pb.gz")
-}
-
 /// The start of the window in a file, or `None` if no agent with this `id` named that file.
 fn start_of(name: &str, id: &str) -> Option<SystemTime> {
-    let (to_hour, minute, rest) = (name.get(..13)?, name.get(13..15)?, name.get(15..22)?);
-    let start = humantime::parse_rfc3339(&format!("{to_hour}:{minute}:{rest}")).ok()?;
-    (file_name(&timestamp(start), id) == name).then_some(start)
+    window::parse(name).filter(|&(_, named)| named == id).map(|(start, _)| start)
 }
 
 impl Display for Folder {

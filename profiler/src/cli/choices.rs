@@ -9,6 +9,7 @@ use crate::config::{Event, Mode, Stacks, Unwind};
 use crate::output::Format;
 use crate::output::text::Sort;
 use crate::probes;
+use crate::profile::compare::{Basis, Per};
 use crate::profile::{FrameView, GroupBy};
 
 /// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
@@ -88,12 +89,25 @@ choices!(FrameView {
 });
 
 choices!(Sort {
-    Function => value("function").help("One row per function"),
+    Function => value("function").help("One row per function, by self"),
+    Total => value("total").help("One row per function, by total"),
+    Line => value("line").help("One row per source line"),
     File => value("file").help("One row per executable, library or script file"),
     Comm => value("comm").help("One row per process name"),
     Pid => value("pid").help("One row per process"),
+    Thread => value("thread").help("One row per thread"),
     Wait => value("wait").help("One row per place where threads waited"),
     Lock => value("lock").help("One row per lock, with its main waker"),
+});
+
+choices!(Basis {
+    Share => value("share").help("Each function's share of its own profile"),
+    Time => value("time").help("Amounts, as percentages of the earlier total"),
+});
+
+choices!(Per {
+    Run => value("run").help("Each run's total, for a fixed amount of work"),
+    Second => value("second").help("The amount per second, for a service"),
 });
 
 choices!(Format {

@@ -75,7 +75,20 @@ Examples:
   A flame graph of the stacks that pass through a parser
     profiler report saved.pb.gz --focus parse -o parse.svg
   The agent's last 15 minutes, as an interactive page
-    profiler report /var/lib/profiler --since 15m -o recent.html";
+    profiler report /var/lib/profiler --since 15m -o recent.html
+  What was stuck at 06:31, from an agent in wall mode
+    profiler report /var/lib/profiler --since 06:31 --until 06:32 --mode off-cpu --hide-idle
+  Who calls malloc
+    profiler report saved.pb.gz --callers malloc
+  A recording of perf's, from `perf script > perf.txt`
+    profiler report perf.txt -o page.html";
+
+pub const ANNOTATE: &str = "\
+Examples:
+  The hot lines of a function
+    profiler annotate saved.pb.gz parse
+  A profile from another machine, with its binary and a checkout here
+    profiler annotate saved.pb.gz Till::tally --debug-dir . --source-dir .";
 
 pub const DIFF: &str = "\
 Examples:
@@ -83,8 +96,15 @@ Examples:
     profiler diff old.pb.gz new.pb.gz
   A differential flame graph
     profiler diff old.pb.gz new.pb.gz -o diff.svg
-  Fail a CI job if a function gained more than 5 points
+  What takes more time, or less
+    profiler diff old.pb.gz new.pb.gz --by time
+  The agent's last hour, against the same hour yesterday
+    profiler diff /var/lib/profiler --before 25h..24h --after 1h.. --by time
+  Fail a CI job that got more than 10% slower
+    profiler diff old.pb.gz new.pb.gz --fail-slower 10
+  Fail it if a function's share gained more than 5 points
     profiler diff old.pb.gz new.pb.gz --fail-above 5
 
 Exit status:
-  0 on success, 1 on a failure, 2 on bad usage, 3 if --fail-above trips.";
+  0 on success, 1 on a failure, 2 on bad usage, 3 if --fail-slower or
+  --fail-above trips.";

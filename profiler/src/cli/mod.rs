@@ -1,6 +1,7 @@
 //! The command line: parsed here, resolved into a config by each command.
 
 pub mod agent;
+pub mod annotate;
 mod choices;
 pub mod events;
 mod examples;
@@ -8,6 +9,8 @@ mod output;
 pub mod record;
 pub mod report;
 pub mod sampling;
+mod selection;
+mod times;
 pub mod top;
 pub mod values;
 
@@ -41,6 +44,9 @@ pub enum Command {
     /// Merge, filter and convert saved profiles; prints the hottest functions unless -o is given
     #[command(after_help = examples::REPORT)]
     Report(report::ReportArgs),
+    /// Show a function's source, with each line's share of a saved profile
+    #[command(after_help = examples::ANNOTATE)]
+    Annotate(annotate::AnnotateArgs),
     /// Compare two saved profiles
     #[command(after_help = examples::DIFF)]
     Diff(report::DiffArgs),

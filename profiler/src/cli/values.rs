@@ -1,5 +1,6 @@
 //! Parsers for flag values.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::profile::SlowerThan;
@@ -63,6 +64,12 @@ pub fn size(text: &str) -> Result<u64, String> {
         .map(|(number, shift)| (number * (1u64 << shift) as f64) as u64)
         .filter(|&bytes| bytes > 0)
         .ok_or_else(|| "expected a size above zero, such as 64K, 16M or 1G".to_owned())
+}
+
+pub fn folder(text: &str) -> Result<PathBuf, String> {
+    Some(PathBuf::from(text))
+        .filter(|path| path.is_dir())
+        .ok_or_else(|| "expected a folder that exists".to_owned())
 }
 
 /// CPU numbers, in the kernel's list format.

@@ -1,6 +1,7 @@
 //! One module per command.
 
 mod agent;
+mod annotate;
 mod diff;
 mod doctor;
 mod events;
@@ -18,6 +19,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Record(args) => block_on(record::run(args)),
         Command::Report(args) => report::run(args),
+        Command::Annotate(args) => annotate::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Agent(args) => block_on(agent::run(*args)),
         Command::Events(args) => events::run(args),

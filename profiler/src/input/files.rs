@@ -1,23 +1,25 @@
 //! Reads files and folders into one profile.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
+use tempfile::NamedTempFile;
 
-use super::{Options, limits};
-use crate::profile::filter::{Filter, Moment, Span};
-use crate::profile::{Merger, Profile};
+use super::listing::{self, Input, cannot_read};
+use super::{Options, Warnings, limits, parallel};
+use crate::profile::filter::Filter;
+use crate::profile::span::{Fit, Span};
+use crate::profile::units::{self, local_times};
+use crate::profile::{Half, Merger, Profile, Slices};
 use crate::terminal;
+use crate::text::{printable, printable_path};
 
-/// What a profile in a folder is called. A file that the user names can be called anything.
-const EXTENSIONS: [&str; 7] =
-    [".pb.gz", ".pprof", ".prof", ".pb", ".folded", ".folded.gz", ".collapsed"];
-/// How far a file server's clock may lag behind that of the machine that was recorded.
-const CLOCK_SKEW: Duration = Duration::from_secs(3600);
+/// A folder of another tool's files could earn the same warning thousands of times.
+const MOST_WARNINGS: usize = 10;
 
 /// What to take from the files.
 #[derive(Debug)]
@@ -25,104 +27,203 @@ pub struct Selection {
     pub options: Options,
     pub filter: Filter,
     pub span: Span,
-    /// A week of time slices takes memory, and most formats show none.
-    pub keeps_slices: bool,
+    pub half: Option<Half>,
+    pub slices: Slices,
+    /// Without their addresses, stacks that differ only within a function merge, which saves memory.
+    pub keeps_addresses: bool,
+}
+
+/// What one file gives.
+struct Part {
+    profile: Profile,
+    warnings: Warnings,
+    had_samples: bool,
+    /// When the whole file starts and ends.
+    times: Option<(SystemTime, SystemTime)>,
+    /// How the span took its slices; `None` if it took none.
+    fit: Option<Fit>,
 }
 
 /// Reads, filters and merges. `-` is standard input.
 pub fn load(paths: &[PathBuf], selection: &Selection) -> Result<Profile> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path.is_dir() {
-            let listed = list(path, selection.span.since).with_context(|| cannot_read(path))?;
-            files.extend(listed.into_iter().map(|file| (file, true)));
-        } else {
-            files.push((path.clone(), false));
+    let mut inputs = listing::list(paths)?;
+    let mut span = selection.span;
+    let mut copies = Vec::new();
+    if span.counts_from_start() && inputs.len() > 1 {
+        for input in inputs.iter_mut().filter(|input| !input.is_listed) {
+            copies.extend(make_rereadable(&mut input.path)?);
         }
+        span = earliest_start(&inputs, &selection.options)?.map_or(span, |it| span.anchored_at(it));
     }
-    let progress = ProgressBar::new(files.len() as u64).with_finish(ProgressFinish::AndClear);
+    let named = inputs.iter().filter_map(|input| input.start);
+    let mut sum = Sum::new(selection.slices, named.clone().min().zip(named.max()));
+    inputs.retain(|input| input.may_hold(span));
+
+    let progress = ProgressBar::new(inputs.len() as u64).with_finish(ProgressFinish::AndClear);
     let progress =
-        if files.len() > 1 { terminal::show_progress(progress) } else { ProgressBar::hidden() };
+        if inputs.len() > 1 { terminal::show_progress(progress) } else { ProgressBar::hidden() };
+    parallel::map(
+        &inputs,
+        |input| select(input, selection, span),
+        |parts| {
+            progress.wrap_iter(inputs.iter().zip(parts)).try_for_each(|(input, part)| {
+                part?.map_or(Ok(()), |part| sum.add(part, &input.path))
+            })
+        },
+    )?;
+    drop(progress);
 
-    // An offset from the start can only be placed once the earliest file is known.
-    let (absolute, relative) = selection.span.split();
-    let needs_slices = selection.keeps_slices || !relative.is_everything();
-    let mut merger = if needs_slices { Merger::default() } else { Merger::without_slices() };
-    let mut has_samples = false;
-    for (path, is_listed) in progress.wrap_iter(files.into_iter()) {
-        let mut profile = match open(&path, &selection.options) {
-            // The agent deletes its oldest files as it goes.
-            Err(error) if is_listed && is_missing(&error) => continue,
-            profile => profile.with_context(|| cannot_read(&path))?,
+    let profile = sum.finish(span, &selection.filter);
+    Ok(match selection.half {
+        Some(half) => profile.half(half),
+        None => profile,
+    })
+}
+
+/// If `path` is a stream, copies it to a file and points `path` there, for as long as that is kept.
+pub fn make_rereadable(path: &mut PathBuf) -> Result<Option<NamedTempFile>> {
+    let is_stdin = path.as_os_str() == "-";
+    if !is_stdin && (path.is_file() || path.is_dir()) {
+        return Ok(None);
+    }
+    let copy = || -> Result<_> {
+        let stream: Box<dyn io::Read> =
+            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(&path)?) };
+        let mut file = NamedTempFile::new()?;
+        io::copy(&mut limits::Capped::new(stream, limits::MEMORY_BYTES), &mut file)?;
+        Ok(file)
+    };
+    let file = copy().with_context(|| cannot_read(path))?;
+    *path = file.path().to_owned();
+    Ok(Some(file))
+}
+
+/// Of the files whose names give their start, only the first is opened.
+fn earliest_start(inputs: &[Input], options: &Options) -> Result<Option<SystemTime>> {
+    let first_named = inputs.iter().filter_map(|input| input.start).min();
+    let mut starts = Vec::new();
+    for input in inputs.iter().filter(|input| input.start.is_none() || input.start == first_named) {
+        let opened = open(input, options)?;
+        starts.extend(opened.and_then(|(profile, _)| profile.meta.start).or(input.start));
+    }
+    Ok(starts.into_iter().min())
+}
+
+fn select(input: &Input, selection: &Selection, span: Span) -> Result<Option<Part>> {
+    let Some((mut profile, warnings)) = open(input, &selection.options)? else { return Ok(None) };
+    let times = profile.meta.start.map(|start| (start, start + profile.meta.duration));
+    let had_samples = !profile.samples.is_empty();
+    if !selection.keeps_addresses {
+        profile.locations.iter_mut().for_each(|location| location.address = 0);
+    }
+    let mut narrow = || {
+        selection.filter.apply(&mut profile)?;
+        if span.is_everything() {
+            return Ok(Some(Fit::Middle));
+        }
+        let fit = span.fit(&profile)?;
+        fit.map_or(Ok(()), |fit| span.apply(fit, &mut profile))?;
+        anyhow::Ok(fit)
+    };
+    let fit = narrow().with_context(|| format!("cannot filter {}", input.path.display()))?;
+    Ok(Some(Part { profile, warnings, had_samples, times, fit }))
+}
+
+/// Returns `None` for a file that has gone from its folder, since the agent deletes its oldest.
+fn open(input: &Input, options: &Options) -> Result<Option<(Profile, Warnings)>> {
+    let (path, mut warnings) = (&input.path, Warnings::new());
+    let mut read = || {
+        if path.as_os_str() == "-" {
+            return super::read_noting(io::stdin().lock(), options, &mut warnings).map(Some);
+        }
+        let file = match File::open(path) {
+            Err(error) if input.is_listed && error.kind() == ErrorKind::NotFound => {
+                return Ok(None);
+            }
+            file => file?,
         };
-        has_samples |= !profile.samples.is_empty();
-        let is_in_span = (selection.filter.apply(&mut profile))
-            .and_then(|()| absolute.apply(&mut profile))
-            .with_context(|| format!("cannot filter {}", path.display()))?;
-        if is_in_span {
-            merger.add(profile, &path.to_string_lossy())?;
+        ensure!(
+            file.metadata()?.len() <= limits::TEXT_BYTES,
+            limits::too_large(limits::TEXT_BYTES)
+        );
+        let mut profile = super::read_noting(file, options, &mut warnings)?;
+        if profile.meta.subject.is_empty() {
+            profile.meta.subject =
+                path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         }
-    }
-    let mut profile = merger.finish();
-    relative.apply(&mut profile).context("cannot filter the input")?;
-    selection.filter.apply_to_merged(&mut profile);
-
-    if profile.samples.is_empty() {
-        log::warn!("{}", why_empty(selection, has_samples));
-    }
-    Ok(profile)
+        Ok(Some(profile))
+    };
+    Ok(read().with_context(|| cannot_read(path))?.map(|profile| (profile, warnings)))
 }
 
-fn why_empty(selection: &Selection, files_have_samples: bool) -> &'static str {
-    if !selection.span.is_everything() {
-        "no samples match; a time such as 15m counts back from now, and +15s from the start"
-    } else if files_have_samples {
-        "no samples match the filters"
-    } else {
-        "the input holds no samples"
+/// The parts so far.
+struct Sum {
+    slices: Slices,
+    merger: Merger,
+    /// The strictest fit that any file had. Only files with that fit are in the merger.
+    fit: Option<Fit>,
+    had_samples: bool,
+    /// The first and the last time that the inputs are known to hold, in the span or not.
+    times: Option<(SystemTime, SystemTime)>,
+    warnings: usize,
+}
+
+impl Sum {
+    fn new(slices: Slices, times: Option<(SystemTime, SystemTime)>) -> Self {
+        let merger = Merger::keeping(slices);
+        Self { slices, merger, fit: None, had_samples: false, times, warnings: 0 }
     }
-}
 
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
-}
-
-fn is_missing(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::NotFound)
-}
-
-fn open(path: &Path, options: &Options) -> Result<Profile> {
-    if path.as_os_str() == "-" {
-        return super::read(io::stdin().lock(), options);
-    }
-    let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= limits::TEXT_BYTES, limits::too_large(limits::TEXT_BYTES));
-    let mut profile = super::read(file, options)?;
-    if profile.meta.subject.is_empty() {
-        profile.meta.subject = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    }
-    Ok(profile)
-}
-
-/// The profiles directly in `folder`, by name, without those last written well before `since`.
-fn list(folder: &Path, since: Option<Moment>) -> Result<Vec<PathBuf>> {
-    let mut files: Vec<(PathBuf, SystemTime)> = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
-        if !name.starts_with('.')
-            && EXTENSIONS.iter().any(|extension| name.ends_with(extension))
-            && let Ok(metadata) = fs::metadata(entry.path())
-            && metadata.is_file()
-        {
-            files.push((entry.path(), metadata.modified()?));
+    fn add(&mut self, part: Part, path: &Path) -> Result<()> {
+        for warning in part.warnings.iter().take(MOST_WARNINGS - self.warnings) {
+            log::warn!("{}: {}", printable_path(path), printable(warning));
+            self.warnings += 1;
         }
+        self.had_samples |= part.had_samples;
+        let both = self.times.into_iter().chain(part.times);
+        self.times = both.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let Some(fit) = part.fit.filter(|&fit| self.fit.is_none_or(|best| fit <= best)) else {
+            return Ok(());
+        };
+        if self.fit.replace(fit) != Some(fit) {
+            self.merger = Merger::keeping(self.slices);
+        }
+        self.merger.add(part.profile, &path.to_string_lossy())
     }
-    ensure!(!files.is_empty(), "the folder has no file that ends in {}", EXTENSIONS.join(", "));
-    if let Some(Moment::At(since)) = since {
-        files
-            .retain(|(_, written)| !since.duration_since(*written).is_ok_and(|it| it > CLOCK_SKEW));
+
+    fn finish(self, span: Span, filter: &Filter) -> Profile {
+        let mut profile = self.merger.finish();
+        filter.apply_to_merged(&mut profile);
+        let (start, duration) = (profile.meta.start, profile.meta.duration);
+        let used = start.map(|start| format!(", {}", local_times(start, start + duration)));
+        match self.fit {
+            _ if span.is_everything() => {}
+            Some(Fit::Middle) => {
+                log::info!("Showing {}{}", units::time(duration), used.unwrap_or_default())
+            }
+            Some(Fit::Overlap) => log::warn!(
+                "the span holds the middle of no time slice, so this shows the slices that overlap it: {}{}",
+                units::time(duration),
+                used.unwrap_or_default()
+            ),
+            None => {
+                let covered = self.times.map(|(first, last)| {
+                    format!("; the input runs from {}", local_times(first, last))
+                });
+                log::warn!("no samples match the span{}", covered.unwrap_or_default());
+                return profile;
+            }
+        }
+        if profile.samples.is_empty() {
+            log::warn!(
+                "{}",
+                if self.had_samples {
+                    "no samples match the filters"
+                } else {
+                    "the input holds no samples"
+                }
+            );
+        }
+        profile
     }
-    files.sort();
-    Ok(files.into_iter().map(|(path, _)| path).collect())
 }

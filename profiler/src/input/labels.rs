@@ -35,13 +35,16 @@ fn script_function(shown: &str) -> Option<(Function, u32)> {
     let with_line =
         place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
     let (file, line) = with_line.unwrap_or((place, 0));
-    let is_file = file.contains('/')
-        || (file.starts_with('<') && file.ends_with('>'))
-        || file.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end));
+    let is_file = file.contains('/') || is_script_file(file);
     let function =
         Function { name: name.to_owned(), kind: FrameKind::Script, source_file: file.to_owned() };
     // A label that we would write differently stays a plain name, so that no text changes.
     (is_file && function.shown_name(line) == shown).then_some((function, line))
+}
+
+pub fn is_script_file(file: &str) -> bool {
+    (file.starts_with('<') && file.ends_with('>'))
+        || file.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end))
 }
 
 /// Folded text does not say which native frames are the interpreter's, so their names decide.

@@ -1,18 +1,25 @@
 //! How much one file may ask of us. `docs/reports.md` states these.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::{HumanBytes, HumanCount};
 
-/// Folded text is read line by line, so it may be larger than what is held in memory.
+/// Folded and `perf script` text are read line by line, so they may be larger than the rest.
 pub const TEXT_BYTES: u64 = 4 << 30;
 pub const MEMORY_BYTES: u64 = 512 << 20;
+/// JSON takes several times its size once it is parsed.
+pub const JSON_BYTES: u64 = 256 << 20;
 pub const LINE_BYTES: u64 = 32 << 20;
 /// The limit on one sample, location or string of a pprof file.
 pub const ENTRY_BYTES: usize = 1 << 20;
 /// The limit on strings, mappings, functions and locations together.
 pub const ENTRIES: usize = 1 << 23;
+/// Lines of text that are not data, such as a tool's banner.
+pub const SKIPPED_LINES: u64 = 100;
+/// Longer times are cut to this, so that sums of them cannot overflow.
+pub const LONGEST_RECORDING: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub const DEPTH: usize = 32_768;
 const FRAMES: usize = 1 << 27;
 const NAME_BYTES: usize = 1 << 30;
@@ -54,6 +61,11 @@ pub fn check_depth(depth: usize) -> Result<()> {
     Ok(())
 }
 
+pub fn check_total(total: u64) -> Result<()> {
+    ensure!(i64::try_from(total).is_ok(), "its counts add up to more than 2^63");
+    Ok(())
+}
+
 /// What a file expands to. A small one can refer to a long name or a deep stack many times.
 #[derive(Default)]
 pub struct Budget {
@@ -79,7 +91,6 @@ impl Budget {
 
     pub fn spend_weight(&mut self, weight: u64) -> Result<()> {
         self.weight = self.weight.saturating_add(weight);
-        ensure!(i64::try_from(self.weight).is_ok(), "its counts add up to more than 2^63");
-        Ok(())
+        check_total(self.weight)
     }
 }

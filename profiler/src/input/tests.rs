@@ -58,6 +58,8 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
         period: if has_period { rng.u64(1..10_000_000) } else { 0 },
         start: Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(rng.u64(1..1 << 62))),
         duration: Duration::from_secs(3),
+        gaps: Duration::ZERO,
+        runs: 0,
         group_by: rng.choice(GroupBy::ALL).unwrap(),
         runtimes: vec![Runtime {
             name: text(rng, pieces),
@@ -217,7 +219,14 @@ fn a_script_function_stays_one_frame_whatever_it_is_called() {
 fn self_shares_add_up_and_no_total_passes_the_whole() {
     for seed in SEEDS {
         let profile = random_profile(seed, PRINTABLE);
-        for key in [RowKey::Function, RowKey::File, RowKey::Comm, RowKey::Pid] {
+        for key in [
+            RowKey::Function,
+            RowKey::Line,
+            RowKey::File,
+            RowKey::Comm,
+            RowKey::Pid,
+            RowKey::Thread,
+        ] {
             let FlatProfile { rows, total } = FlatProfile::new(&profile, key);
             assert_eq!(rows.iter().map(|row| row.own).sum::<Tally>(), total, "seed {seed}");
             let is_ordered =

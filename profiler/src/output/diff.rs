@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{Format, folded, svg};
 use crate::profile::ShownFrames;
-use crate::profile::compare::{Change, Comparison};
+use crate::profile::compare::{Amounts, Basis, Change, Comparison, Per};
 
 pub const FORMATS: [Format; 3] = [Format::Text, Format::Svg, Format::Folded];
 
@@ -33,22 +33,51 @@ fn write_folded(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> 
 fn write_table(comparison: &Comparison, rows: usize, out: &mut dyn Write) -> io::Result<()> {
     let [before, after] = &comparison.descriptions;
     writeln!(out, "# before: {before}\n# after:  {after}")?;
-    writeln!(
-        out,
-        "# Changes are in percentage points; ~ marks those that sampling noise could explain."
-    )?;
+    writeln!(out, "# total:  {}", total(comparison))?;
+    let unit = match comparison.basis {
+        Basis::Share => "Changes are in percentage points",
+        Basis::Time => "Figures are percentages of the earlier total",
+    };
+    writeln!(out, "# {unit}; ~ marks those that sampling noise could explain.")?;
+    if comparison.basis == Basis::Share && !comparison.total.is_noise {
+        writeln!(
+            out,
+            "# The total changed, so a share can move while its time stays: see --by time."
+        )?;
+    }
     writeln!(out, "#      callees included         self")?;
     writeln!(out, "# change   before    after    change   function")?;
+    let mut is_past_own_changes = false;
     for function in comparison.functions.iter().take(rows) {
+        if function.passes_on && !std::mem::replace(&mut is_past_own_changes, true) {
+            writeln!(out, "# These only pass on the change of a function that they call:")?;
+        }
         let Change { before, after, .. } = function.total;
         let (total, own) = (points(function.total), points(function.own));
         writeln!(out, "{total:>9} {before:6.2}%  {after:6.2}%  {own:>9}  {}", function.name)?;
     }
     if let Some(rest @ [_, ..]) = comparison.functions.get(rows..) {
-        let real = rest.iter().filter(|it| !(it.own.is_noise && it.total.is_noise)).count();
-        writeln!(out, "# {} more, of which {real} changed by more than noise", rest.len())?;
+        let real = rest.iter().filter(|it| it.is_real() && !it.passes_on).count();
+        let passing = match rest.iter().filter(|it| it.passes_on).count() {
+            0 => String::new(),
+            count => format!(", and {count} only pass on a callee's change"),
+        };
+        writeln!(
+            out,
+            "# {} more, of which {real} changed by more than noise{passing}",
+            rest.len()
+        )?;
     }
     Ok(())
+}
+
+/// How the total changed, as in `+101.3%, from 1.00 s to 2.01 s per run`.
+pub fn total(comparison: &Comparison) -> String {
+    let Amounts { per, before, after } = comparison.amounts;
+    let [before, after] = [before, after].map(|amount| comparison.both.meta.weight(amount));
+    let per = if per == Per::Run { "run" } else { "second" };
+    let noise = if comparison.total.is_noise { ", within noise" } else { "" };
+    format!("{:+.1}%, from {before} to {after} per {per}{noise}", comparison.total.points())
 }
 
 fn points(change: Change) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::{folded, html, pprof, speedscope, svg, text};
-use crate::profile::{FrameView, Profile};
+use crate::profile::{FrameView, Profile, Slices};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -41,6 +41,15 @@ impl Format {
     /// Whether the format tells apart more than the root frames do.
     pub(super) fn shows_threads(self) -> bool {
         !matches!(self, Self::Svg | Self::Folded | Self::Text)
+    }
+
+    /// How much of the time slices of saved profiles the format has a use for.
+    pub fn slices(self) -> Slices {
+        match self {
+            Self::Pprof => Slices::All,
+            Self::Html => Slices::Bounded,
+            Self::Svg | Self::Folded | Self::Speedscope | Self::Text => Slices::None,
+        }
     }
 
     /// The frames that this format gets: the user's choice, or else all in a file that can be read

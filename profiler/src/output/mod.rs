@@ -1,5 +1,7 @@
 //! Writes a profile in each format.
 
+pub mod annotated;
+mod callers;
 pub mod calls;
 mod destination;
 pub mod diff;

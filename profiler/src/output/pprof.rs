@@ -97,6 +97,8 @@ impl<'a> Encoder<'a> {
             group_by: meta.group_by.name().to_owned(),
             sampled_event: matches!(meta.measure, Measure::Event(_)),
             accounting: self.profile.accounting.clone(),
+            runs: Some(meta.runs),
+            gaps_ns: meta.gaps.as_nanos().try_into().ok().filter(|&ns| ns > 0),
             runtimes: meta.runtimes.clone(),
             slower_than: meta.slower_than.clone(),
             calls: Vec::new(),

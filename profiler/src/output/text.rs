@@ -3,63 +3,85 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{calls, waits};
+use regex::Regex;
+
+use super::{callers, calls, waits};
 use crate::profile::waits::{by_lock, by_place};
 use crate::profile::{FlatProfile, Profile, Row, RowKey, Tally, units};
 
 pub const DEFAULT_ROWS: usize = 50;
+/// The waits that stand above the functions of a waiting mode.
+const LEADING_WAITS: usize = 10;
 /// A longer name pushes its own file to the right, rather than everyone's.
 const WIDEST_NAME: usize = 60;
 
 /// What the table's rows stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
-    #[default]
     Function,
+    Total,
+    Line,
     File,
     Comm,
     Pid,
+    Thread,
     Wait,
     Lock,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
-    pub key: Sort,
+pub struct Layout<'a> {
+    /// With none, the table is of functions, and a waiting mode's main waits stand above it.
+    pub sort: Option<Sort>,
+    /// The callers and callees of the functions that match take the table's place.
+    pub callers: Option<&'a Regex>,
     /// Rows past this many become one last line.
     pub rows: usize,
 }
 
-impl Default for Layout {
+impl Default for Layout<'_> {
     fn default() -> Self {
-        Self { key: Sort::default(), rows: DEFAULT_ROWS }
+        Self { sort: None, callers: None, rows: DEFAULT_ROWS }
     }
 }
 
-pub fn write(profile: &Profile, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, layout: Layout<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# {}\n# {}", profile.meta.title(), profile.subtitle())?;
-    let Layout { key, rows } = layout;
+    let Layout { sort, callers, rows } = layout;
     let call_rows = if rows > DEFAULT_ROWS { rows } else { calls::ROWS };
     for line in calls::lines(&profile.meta, call_rows) {
         writeln!(out, "#{}", &line[1..])?;
     }
-    match key {
-        Sort::Function => write_shares(profile, RowKey::Function, rows, out),
-        Sort::File => write_shares(profile, RowKey::File, rows, out),
-        Sort::Comm => write_shares(profile, RowKey::Comm, rows, out),
-        Sort::Pid => write_shares(profile, RowKey::Pid, rows, out),
-        Sort::Wait => waits::write(&by_place(profile), &waits::PLACES, rows, out),
-        Sort::Lock => waits::write(&by_lock(profile), &waits::LOCKS, rows, out),
+    if let Some(pattern) = callers {
+        return callers::write(profile, pattern, rows, out);
     }
+    if sort.is_none() && profile.meta.measure.is_wait() {
+        waits::write_as_comment(&by_place(profile), rows.min(LEADING_WAITS), out)?;
+    }
+    let key = match sort.unwrap_or(Sort::Function) {
+        Sort::Function | Sort::Total => RowKey::Function,
+        Sort::Line => RowKey::Line,
+        Sort::File => RowKey::File,
+        Sort::Comm => RowKey::Comm,
+        Sort::Pid => RowKey::Pid,
+        Sort::Thread => RowKey::Thread,
+        Sort::Wait => return waits::write(&by_place(profile), &waits::PLACES, rows, out),
+        Sort::Lock => return waits::write(&by_lock(profile), &waits::LOCKS, rows, out),
+    };
+    let mut table = FlatProfile::new(profile, key);
+    if sort == Some(Sort::Total) {
+        table.rows.sort_by_key(|row| std::cmp::Reverse(row.total.weight));
+    }
+    write_shares(table, key, profile.meta.shows_time(), rows, out)
 }
 
 fn write_shares(
-    profile: &Profile,
+    FlatProfile { mut rows, total }: FlatProfile,
     key: RowKey,
+    shows_time: bool,
     limit: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let FlatProfile { mut rows, total } = FlatProfile::new(profile, key);
     if rows.is_empty() {
         return Ok(());
     }
@@ -71,6 +93,8 @@ fn write_shares(
     let (name, file) = match key {
         RowKey::Function if rows.iter().any(|row| !row.file.is_empty()) => ("function", "file"),
         RowKey::Function => ("function", ""),
+        RowKey::Line => ("function", "line"),
+        RowKey::Thread => ("thread-tid", "comm-pid"),
         RowKey::File => ("file", ""),
         RowKey::Comm => ("comm", ""),
         RowKey::Pid => ("comm-pid", ""),
@@ -80,22 +104,25 @@ fn write_shares(
     let file_width = rows.iter().map(|row| row.file.chars().count()).fold(file.len(), usize::max);
     let file_width = file_width.min(WIDEST_NAME);
     let count_width = total.count.to_string().len().max("samples".len());
-    let mut line = |[own, total, count, name, file, time]: [&str; 6]| {
+    let mut line = |[own, total, count, name, file, own_time, time]: [&str; 7]| {
         let figures = format!("{own:>7} {total:>7} {count:>count_width$}");
-        let line = format!("{figures}  {name:name_width$}  {file:file_width$}  {time:>9}");
+        let line =
+            format!("{figures}  {name:name_width$}  {file:file_width$}  {own_time:>9} {time:>10}");
         writeln!(out, "{}", line.trim_end())
     };
 
     // A count of waits says nothing about their length.
-    let is_wait = profile.meta.measure.is_wait();
-    line(["#  self", "total", "samples", name, file, if is_wait { "self time" } else { "" }])?;
+    let [own_time, time] = if shows_time { ["self time", "total time"] } else { [""; 2] };
+    line(["#  self", "total", "samples", name, file, own_time, time])?;
     for (row, own) in rows.iter().zip(own_hundredths(&rows, total)) {
         let percent = |hundredths: u64| format!("{}.{:02}%", hundredths / 100, hundredths % 100);
         let through = (row.total.percent_of(total) * 100.0).round() as u64;
         let through = if row.total == row.own { own } else { through.max(own) };
-        let time = is_wait.then(|| units::time(Duration::from_nanos(row.own.weight)));
-        let (count, time) = (row.own.count.to_string(), time.unwrap_or_default());
-        line([&percent(own), &percent(through), &count, &row.name, &row.file, &time])?;
+        let time =
+            |tally: Tally| shows_time.then(|| units::time(Duration::from_nanos(tally.weight)));
+        let [own_time, time] = [row.own, row.total].map(|tally| time(tally).unwrap_or_default());
+        let count = row.own.count.to_string();
+        line([&percent(own), &percent(through), &count, &row.name, &row.file, &own_time, &time])?;
     }
     Ok(())
 }

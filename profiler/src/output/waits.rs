@@ -45,6 +45,19 @@ pub fn write(rows: &[WaitRow], table: &Table, limit: usize, out: &mut dyn Write)
         .try_for_each(|row| writeln!(out, "{}", line(row, width.min(table.widest_name))))
 }
 
+/// Writes the table of places as comment lines, to stand above another table.
+pub fn write_as_comment(rows: &[WaitRow], limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut table = Vec::new();
+    write(rows, &PLACES, limit, &mut table)?;
+    for line in String::from_utf8_lossy(&table).lines() {
+        writeln!(out, "#{}", line.strip_prefix(['#', ' ']).unwrap_or(line))?;
+    }
+    writeln!(out, "#")
+}
+
 pub fn heading(name_column: &str) -> String {
     columns(["count", "total", "mean", "longest", name_column])
 }

@@ -3,6 +3,7 @@
 //! Saved profiles outlive releases. `docs/reports.md` describes this layout.
 
 pub mod proto;
+pub mod window;
 
 use std::collections::BTreeMap;
 
@@ -36,6 +37,10 @@ pub struct Notes {
     /// Whether the samples are those of a perf event, so that folded text shows their number.
     pub sampled_event: bool,
     pub accounting: Accounting,
+    /// Release 0.1 did not write this.
+    pub runs: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gaps_ns: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runtimes: Vec<Runtime>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -27,6 +27,7 @@ use std::sync::Arc;
 pub use calls::resolve_calls;
 pub use counters::USUAL_EVENTS;
 pub use events::{canonical_event, resolve_event};
+pub use nearest::nearest;
 pub use running::{matches_now, running_targets};
 pub use variables::variable_at;
 

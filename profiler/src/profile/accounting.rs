@@ -81,10 +81,8 @@ impl Profile {
     }
 
     fn account_by(&self, value: impl Fn(Tally) -> u64) -> Accounting {
-        let mut by_stack = vec![Tally::default(); self.stacks.len()];
-        self.samples.iter().for_each(|sample| by_stack[sample.stack.0 as usize] += sample.tally);
         let mut by_mark = BTreeMap::<_, Tally>::new();
-        for (stack, tally) in (0..).zip(by_stack) {
+        for (stack, tally) in (0..).zip(self.tallies_by_stack()) {
             let mark = (self.functions_of(StackId(stack)))
                 .filter(|function| function.kind == FrameKind::Marker)
                 .find_map(|marker| marker.name.strip_suffix(']')?.split_once(": "));

@@ -27,6 +27,10 @@ fn intern<T: Hash + Eq>(table: &mut Interner<T>, entry: T) -> u32 {
     table.insert_full(entry).0 as u32
 }
 
+fn intern_copy<T: Hash + Eq + Clone>(table: &mut Interner<T>, entry: &T) -> u32 {
+    table.get_index_of(entry).map_or_else(|| intern(table, entry.clone()), |index| index as u32)
+}
+
 impl ProfileBuilder {
     pub fn binary(&mut self, binary: Binary) -> BinaryId {
         BinaryId(intern(&mut self.binaries, binary))
@@ -38,6 +42,16 @@ impl ProfileBuilder {
 
     pub fn location(&mut self, location: Location) -> LocationId {
         LocationId(intern(&mut self.locations, location))
+    }
+
+    /// As [`Self::function`], but copies it only if it is new.
+    pub fn copy_function(&mut self, function: &Function) -> FunctionId {
+        FunctionId(intern_copy(&mut self.functions, function))
+    }
+
+    /// As [`Self::location`], but copies it only if it is new.
+    pub fn copy_location(&mut self, location: &Location) -> LocationId {
+        LocationId(intern_copy(&mut self.locations, location))
     }
 
     pub fn location_at(&self, id: LocationId) -> &Location {
@@ -73,6 +87,27 @@ impl ProfileBuilder {
     pub fn add(&mut self, sample: Sample) {
         *self.samples.entry((sample.stack, sample.thread, sample.slice)).or_default() +=
             sample.tally;
+    }
+
+    pub fn sample_count(&self) -> usize {
+        self.samples.len()
+    }
+
+    pub fn stack_count(&self) -> usize {
+        self.stacks.len()
+    }
+
+    pub fn tallies_mut(&mut self) -> impl Iterator<Item = &mut Tally> {
+        self.samples.values_mut()
+    }
+
+    /// Replaces each slice with what `moved` makes of it, and adds up the samples that then meet.
+    pub fn move_slices(&mut self, moved: impl Fn(Slice) -> Slice) {
+        let slices = std::mem::take(&mut self.slices);
+        let ids: Vec<_> = slices.into_iter().map(|slice| self.slice(moved(slice))).collect();
+        for ((stack, thread, slice), tally) in std::mem::take(&mut self.samples) {
+            self.add(Sample { stack, thread, slice: ids[slice.0 as usize], tally });
+        }
     }
 
     pub fn finish(self, meta: Meta, accounting: Accounting) -> Profile {

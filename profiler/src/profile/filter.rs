@@ -1,12 +1,10 @@
-//! Narrows a profile to some stacks, some processes, some calls or a span of time.
+//! Narrows a profile to some stacks, some processes, some calls, or one part of wall time.
 
-use std::time::{Duration, SystemTime};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::{Accounting, FrameKind, Line, Profile, Sample, Slice, SlowerThan, Thread};
+use super::{Accounting, FrameKind, Line, Measure, Profile, Sample, SlowerThan, StackId, Thread};
 
 /// The kernel keeps this much of a process's name.
 const COMM_BYTES: usize = 15;
@@ -18,8 +16,11 @@ pub struct Filter {
     /// A match here drops the sample, even if `focus` matches too.
     pub ignore: Vec<Regex>,
     pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
     pub comms: Vec<String>,
     pub hides_idle: bool,
+    /// What the profile must measure. Wall time can be narrowed to CPU time or off-CPU time.
+    pub measure: Option<Measure>,
     /// A percentile is of all the inputs together, so this waits for [`Self::apply_to_merged`].
     pub slower_than: Option<SlowerThan>,
 }
@@ -28,7 +29,7 @@ impl Filter {
     pub fn apply(&self, profile: &mut Profile) -> Result<()> {
         let has_pids = profile.threads.iter().any(|thread| thread.pid != 0);
         ensure!(
-            self.pids.is_empty()
+            (self.pids.is_empty() && self.tids.is_empty())
                 || has_pids
                 || !profile.binaries.is_empty()
                 || profile.samples.is_empty(),
@@ -40,6 +41,9 @@ impl Filter {
                 || profile.samples.is_empty(),
             "it holds no calls; record with --call NAME -o profile.pb.gz to use --slower-than"
         );
+        if let Some(measure) = &self.measure {
+            narrow_to(measure, profile)?;
+        }
         if self.hides_idle {
             hide_idle(profile);
         }
@@ -53,6 +57,7 @@ impl Filter {
             focused.as_ref().is_none_or(|focused| focused[stack])
                 && ignored.as_ref().is_none_or(|ignored| !ignored[stack])
                 && (self.pids.is_empty() || self.pids.contains(&profile[sample.thread].pid))
+                && (self.tids.is_empty() || self.tids.contains(&profile[sample.thread].tid))
                 && (self.comms.is_empty()
                     || self.comms.iter().any(|wanted| is_called(profile.comm(sample), wanted)))
         });
@@ -102,6 +107,24 @@ impl RecordingFilter {
     }
 }
 
+fn narrow_to(measure: &Measure, profile: &mut Profile) -> Result<()> {
+    if profile.meta.measure == *measure {
+        return Ok(());
+    }
+    let is_part = matches!(measure, Measure::CpuTime | Measure::OffCpuTime);
+    ensure!(
+        (is_part && profile.meta.measure == Measure::WallTime) || profile.samples.is_empty(),
+        "it holds {}; only a recording in wall mode can be read as cpu or off-cpu",
+        profile.meta.measure.name()
+    );
+    let is_wait = |stack| profile.wait_states(StackId(stack)).next().is_some();
+    let is_wait: Vec<_> = (0..profile.stacks.len() as u32).map(is_wait).collect();
+    retain(profile, |_, sample| is_wait[sample.stack.0 as usize] == measure.is_wait());
+    // In wall mode a tick weighs the time that its thread really ran, and not one period.
+    (profile.meta.measure, profile.meta.period) = (measure.clone(), 0);
+    Ok(())
+}
+
 fn hide_idle(profile: &mut Profile) {
     let is_idle = profile.idle_stacks();
     retain(profile, |_, sample| !is_idle[sample.stack.0 as usize]);
@@ -145,80 +168,12 @@ fn stacks_matching(profile: &Profile, patterns: &[Regex]) -> Option<Vec<bool>> {
     Some(profile.stacks.iter().map(|ids| ids.iter().any(|id| locations[id.0 as usize])).collect())
 }
 
-fn retain(profile: &mut Profile, keep: impl Fn(&Profile, &Sample) -> bool) {
+pub(super) fn retain(profile: &mut Profile, keep: impl Fn(&Profile, &Sample) -> bool) {
     let mut samples = std::mem::take(&mut profile.samples);
     let count = samples.len();
     samples.retain(|sample| keep(profile, sample));
     profile.samples = samples;
     if profile.samples.len() < count {
         profile.recount();
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    At(SystemTime),
-    AfterStart(Duration),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Span {
-    pub since: Option<Moment>,
-    pub until: Option<Moment>,
-}
-
-impl Span {
-    pub fn is_everything(self) -> bool {
-        self.since.or(self.until).is_none()
-    }
-
-    /// The ends that are times of day, and those that count from the start.
-    pub fn split(self) -> (Self, Self) {
-        let part = |absolute: bool| {
-            let keep = |moment: &Moment| matches!(moment, Moment::At(_)) == absolute;
-            Self { since: self.since.filter(keep), until: self.until.filter(keep) }
-        };
-        (part(true), part(false))
-    }
-
-    /// Keeps the time slices whose middle is in the span, so that adjoining spans share none.
-    /// Returns whether there was any.
-    pub fn apply(self, profile: &mut Profile) -> Result<bool> {
-        if self.is_everything() || profile.samples.is_empty() {
-            return Ok(self.is_everything());
-        }
-        let start = (profile.meta.start)
-            .context("it holds no times; record with -o profile.pb.gz to keep them")?;
-        let offset = |moment| match moment {
-            Moment::At(time) => time.duration_since(start).unwrap_or_default(),
-            Moment::AfterStart(offset) => offset,
-        };
-        let span =
-            self.since.map_or(Duration::ZERO, offset)..self.until.map_or(Duration::MAX, offset);
-        let is_inside = |slice: &Slice| span.contains(&((slice.start + slice.end) / 2));
-
-        fill_in_slices(profile);
-        retain(profile, |profile, sample| is_inside(&profile[sample.slice]));
-        let kept = || profile.slices.iter().filter(|slice| is_inside(slice));
-        let (Some(first), Some(last)) =
-            (kept().map(|slice| slice.start).min(), kept().map(|slice| slice.end).max())
-        else {
-            profile.meta.duration = Duration::ZERO;
-            return Ok(false);
-        };
-        profile.meta.start = Some(start + first);
-        profile.meta.duration = last - first;
-        for slice in &mut profile.slices {
-            let shift = |time: Duration| time.clamp(first, last) - first;
-            *slice = Slice { start: shift(slice.start), end: shift(slice.end) };
-        }
-        Ok(true)
-    }
-}
-
-/// Samples that name no slice could be from any time in the profile.
-pub(super) fn fill_in_slices(profile: &mut Profile) {
-    for slice in profile.slices.iter_mut().filter(|slice| slice.end.is_zero()) {
-        slice.end = profile.meta.duration;
     }
 }

@@ -4,11 +4,24 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::filter::fill_in_slices;
+use super::grid::Grid;
+use super::span::fill_in_slices;
+use super::units::MILLION;
 use super::{
     Accounting, BinaryId, FunctionId, Line, Location, LocationId, Measure, Meta, Profile,
-    ProfileBuilder, Sample, Slice, SliceId, StackId, ThreadId,
+    ProfileBuilder, Sample, Slice, StackId, ThreadId,
 };
+
+/// How much of their time slices merged profiles keep. A day of slices takes memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slices {
+    /// All samples go in one slice, so that memory follows the distinct stacks alone.
+    None,
+    /// Neighbouring slices merge until a timeline can show them.
+    Bounded,
+    #[default]
+    All,
+}
 
 /// A merger copies only what samples refer to, so it drops the entries that a filter left unused.
 #[derive(Default)]
@@ -17,7 +30,10 @@ pub struct Merger {
     builder: ProfileBuilder,
     accounting: Accounting,
     meta: Meta,
-    drops_slices: bool,
+    slices: Slices,
+    grid: Grid,
+    /// When each profile started and ended, since the epoch.
+    stretches: Vec<Slice>,
     count: usize,
     subjects_differ: bool,
     /// The first profile that had samples, and so set the unit.
@@ -25,24 +41,43 @@ pub struct Merger {
 }
 
 impl Merger {
-    /// Puts all samples in one time slice, so that memory follows the distinct stacks alone.
-    pub fn without_slices() -> Self {
-        Self { drops_slices: true, ..Self::default() }
+    pub fn keeping(slices: Slices) -> Self {
+        Self { slices, ..Self::default() }
     }
 
     /// `origin` names the profile in errors.
     pub fn add(&mut self, mut profile: Profile, origin: &str) -> Result<()> {
+        self.match_fractions(&mut profile);
         self.add_meta(&profile, origin)?;
         self.accounting += &profile.accounting;
-        if self.drops_slices {
-            profile.meta.start = None;
-            profile.slices.fill(Slice::default());
-        } else {
-            fill_in_slices(&mut profile);
-        }
+        fill_in_slices(&mut profile.slices, profile.meta.duration);
+        let start = since_epoch(profile.meta.start);
         let mut copier = Copier::new(&profile, &mut self.builder);
-        profile.samples.iter().for_each(|sample| copier.sample(sample));
+        let mut slices = vec![None; profile.slices.len()];
+        for &Sample { stack, thread, slice, tally } in &profile.samples {
+            let slice = *slices[slice.0 as usize].get_or_insert_with(|| {
+                let own =
+                    Slice { start: start + profile[slice].start, end: start + profile[slice].end };
+                copier.to.slice(match self.slices {
+                    Slices::None => Slice::default(),
+                    Slices::Bounded => self.grid.place(own),
+                    Slices::All => own,
+                })
+            });
+            let (stack, thread) = (copier.stack(stack), copier.thread(thread));
+            copier.to.add(Sample { stack, thread, slice, tally });
+        }
+        self.grid.fit(&mut self.builder);
         Ok(())
+    }
+
+    /// Whole counts become millionths where they meet counts that had fractions.
+    fn match_fractions(&mut self, profile: &mut Profile) {
+        profile.match_fractions(&self.meta.measure);
+        if self.meta.measure == Measure::Count && profile.meta.measure == Measure::millionths() {
+            self.builder.tallies_mut().for_each(|it| it.weight = it.weight.saturating_mul(MILLION));
+            self.meta.measure = Measure::millionths();
+        }
     }
 
     fn add_meta(&mut self, profile: &Profile, origin: &str) -> Result<()> {
@@ -55,9 +90,20 @@ impl Merger {
         ours.add_runtimes(theirs.runtimes.iter().cloned());
         let end = |meta: &Meta| meta.start.map(|start| start + meta.duration);
         if self.count > 1 {
+            ours.gaps = ours.gaps.saturating_add(theirs.gaps);
+            ours.runs = if ours.runs.min(theirs.runs) == 0 {
+                0
+            } else {
+                ours.runs.saturating_add(theirs.runs)
+            };
             ours.merge_calls(theirs, end(theirs) > end(ours));
             ours.slower_than = ours.slower_than.take().or_else(|| theirs.slower_than.clone());
         }
+        self.stretches.extend(
+            theirs
+                .start
+                .map(|_| Slice { start: since_epoch(theirs.start), end: since_epoch(end(theirs)) }),
+        );
         let last = end(ours).max(end(theirs));
         ours.start = ours.start.into_iter().chain(theirs.start).min();
         ours.duration = match ours.start.zip(last) {
@@ -89,9 +135,16 @@ impl Merger {
             self.meta.subject = format!("{} profiles", self.count);
         }
         let start = since_epoch(self.meta.start);
+        self.stretches.sort_unstable_by_key(|stretch| stretch.start);
+        let mut reached = start;
+        for stretch in self.stretches {
+            self.meta.gaps = self.meta.gaps.saturating_add(stretch.start.saturating_sub(reached));
+            reached = reached.max(stretch.end);
+        }
         let mut profile = self.builder.finish(self.meta, self.accounting);
-        for Slice { start: from, end: to } in &mut profile.slices {
-            (*from, *to) = (from.saturating_sub(start), to.saturating_sub(start));
+        for slice in &mut profile.slices {
+            let Slice { start: from, end: to } = self.grid.covered_by(*slice);
+            *slice = Slice { start: from.saturating_sub(start), end: to.saturating_sub(start) };
         }
         profile
     }
@@ -126,7 +179,8 @@ pub struct Copier<'a> {
     locations: Vec<Option<LocationId>>,
     stacks: Vec<Option<StackId>>,
     threads: Vec<Option<ThreadId>>,
-    slices: Vec<Option<SliceId>>,
+    /// Most copies exist already, so each is first made here, where it needs no new memory.
+    scratch: Location,
 }
 
 impl<'a> Copier<'a> {
@@ -139,20 +193,12 @@ impl<'a> Copier<'a> {
             locations: vec![None; from.locations.len()],
             stacks: vec![None; from.stacks.len()],
             threads: vec![None; from.threads.len()],
-            slices: vec![None; from.slices.len()],
+            scratch: Location::default(),
         }
     }
 
-    fn sample(&mut self, sample: &Sample) {
-        let stack = self.stack(sample.stack);
-        let thread = *self.threads[sample.thread.0 as usize]
-            .get_or_insert_with(|| self.to.thread(self.from[sample.thread].clone()));
-        let slice = *self.slices[sample.slice.0 as usize].get_or_insert_with(|| {
-            let (Slice { start, end }, origin) =
-                (self.from[sample.slice], since_epoch(self.from.meta.start));
-            self.to.slice(Slice { start: origin + start, end: origin + end })
-        });
-        self.to.add(Sample { stack, thread, slice, tally: sample.tally });
+    fn thread(&mut self, id: ThreadId) -> ThreadId {
+        *self.threads[id.0 as usize].get_or_insert_with(|| self.to.thread(self.from[id].clone()))
     }
 
     pub fn stack(&mut self, id: StackId) -> StackId {
@@ -164,7 +210,7 @@ impl<'a> Copier<'a> {
     }
 
     pub(super) fn location(&mut self, id: LocationId) -> LocationId {
-        let Self { from, to, binaries, functions, locations, .. } = self;
+        let Self { from, to, binaries, functions, locations, scratch, .. } = self;
         *locations[id.0 as usize].get_or_insert_with(|| {
             let Location { binary, address, lines, is_interpreter } = &from[id];
             let binary = binary.map(|id| {
@@ -172,16 +218,14 @@ impl<'a> Copier<'a> {
             });
             let line = |&Line { function: id, number }| {
                 let copy =
-                    functions[id.0 as usize].get_or_insert_with(|| to.function(from[id].clone()));
+                    functions[id.0 as usize].get_or_insert_with(|| to.copy_function(&from[id]));
                 Line { function: *copy, number }
             };
-            let lines = lines.iter().map(line).collect();
-            to.location(Location {
-                binary,
-                address: *address,
-                lines,
-                is_interpreter: *is_interpreter,
-            })
+            (scratch.binary, scratch.address, scratch.is_interpreter) =
+                (binary, *address, *is_interpreter);
+            scratch.lines.clear();
+            scratch.lines.extend(lines.iter().map(line));
+            to.copy_location(scratch)
         })
     }
 }

@@ -8,9 +8,14 @@ mod calls;
 pub mod compare;
 pub mod filter;
 mod frames;
+mod graph;
+mod grid;
+mod halves;
 mod idle;
+pub mod lines;
 mod merge;
 mod names;
+pub mod span;
 mod table;
 pub mod units;
 mod view;
@@ -24,7 +29,9 @@ pub use accounting::Accounting;
 pub use builder::ProfileBuilder;
 pub use calls::{Call, CallStats, SlowerThan, bucket_of, bucket_start_ns};
 pub use frames::{ShownFrame, ShownFrameId, ShownFrames};
-pub use merge::{Copier, Merger};
+pub use graph::{CallGraph, Relation};
+pub use halves::Half;
+pub use merge::{Copier, Merger, Slices};
 pub use names::{file_name, shortened};
 pub use table::{FlatProfile, Row, RowKey, rows_by_location};
 pub use view::{FrameView, NATIVE_CODE};
@@ -71,6 +78,13 @@ impl Profile {
         self.samples.iter().map(|sample| sample.tally).sum()
     }
 
+    /// The sum of each stack's samples, in the order of the stacks.
+    pub fn tallies_by_stack(&self) -> Vec<Tally> {
+        let mut sums = vec![Tally::default(); self.stacks.len()];
+        self.samples.iter().for_each(|sample| sums[sample.stack.0 as usize] += sample.tally);
+        sums
+    }
+
     /// The stack's functions, outermost first, with the inlined ones.
     pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = &Function> {
         self[stack].iter().flat_map(|&id| &self[id].lines).map(|line| &self[line.function])
@@ -106,6 +120,10 @@ pub struct Meta {
     pub period: u64,
     pub start: Option<SystemTime>,
     pub duration: Duration,
+    /// The part of `duration` in which nothing was recorded, as between two merged profiles.
+    pub gaps: Duration,
+    /// How many whole runs of a program this holds; 0 for a stretch of time.
+    pub runs: u32,
     /// The root frames that the user asked for.
     pub group_by: GroupBy,
     /// Sorted, with no entry twice: add to it with [`Meta::add_runtimes`].
@@ -307,6 +325,12 @@ pub struct Thread {
 pub struct Slice {
     pub start: Duration,
     pub end: Duration,
+}
+
+impl Slice {
+    pub fn middle(self) -> Duration {
+        (self.start + self.end) / 2
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,15 +1,28 @@
 //! What a profile's numbers mean, in figures and in words.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use jiff::ZonedDateTime;
 use thousands::Separable;
 
 use super::{Measure, Meta, Profile, Tally};
 use crate::text::printable;
 
 const LONGEST_SUBJECT: usize = 80;
+pub const MILLION: u64 = 1_000_000;
 
 impl Measure {
+    /// The measure of counts with fractions, which rounding would distort.
+    pub fn millionths() -> Self {
+        Self::Other { name: "Counts".to_owned(), unit: "millionths".to_owned() }
+    }
+
+    pub fn weighs_nanoseconds(&self) -> bool {
+        matches!(self, Self::Other { unit, .. } if unit == "nanoseconds")
+            || self.is_wait()
+            || *self == Self::CpuTime
+    }
+
     /// A printable name, such as `CPU time` or `page-faults`.
     pub fn name(&self) -> String {
         match self {
@@ -24,15 +37,20 @@ impl Measure {
 }
 
 impl Meta {
-    /// Samples that were taken at different rates cannot be counted side by side.
-    fn shows_time(&self) -> bool {
-        self.measure.is_wait() || (self.measure == Measure::CpuTime && self.period == 0)
+    /// Whether amounts are times. Samples taken at different rates cannot be counted side by side.
+    pub fn shows_time(&self) -> bool {
+        self.measure.weighs_nanoseconds() && (self.measure != Measure::CpuTime || self.period == 0)
+    }
+
+    /// Another tool's nanoseconds stay as they are.
+    fn counts_microseconds(&self) -> bool {
+        self.shows_time() && !matches!(self.measure, Measure::Other { .. })
     }
 
     /// The figure of a folded line, in [`Self::unit`]. Sum tallies first: this rounds.
     pub fn value(&self, tally: Tally) -> u64 {
         match self.measure {
-            _ if self.shows_time() => tally.weight.saturating_add(500) / 1000,
+            _ if self.counts_microseconds() => tally.weight.saturating_add(500) / 1000,
             Measure::Other { .. } => tally.weight,
             _ => tally.count,
         }
@@ -41,7 +59,7 @@ impl Meta {
     /// The printable unit of [`Self::value`]: `samples`, `microseconds`, or another tool's.
     pub fn unit(&self) -> String {
         match &self.measure {
-            _ if self.shows_time() => "microseconds".to_owned(),
+            _ if self.counts_microseconds() => "microseconds".to_owned(),
             Measure::Other { unit, .. } if unit != "count" => printable(unit).into_owned(),
             Measure::Other { .. } => self.measure.name(),
             _ => "samples".to_owned(),
@@ -59,6 +77,20 @@ impl Meta {
         }
     }
 
+    /// A weight for people, as in `35.2 ms` or `1,204 page-faults`.
+    pub fn weight(&self, weight: f64) -> String {
+        if self.measure.weighs_nanoseconds() {
+            return time(Duration::from_nanos(weight.round() as u64));
+        }
+        let unit = if matches!(self.measure, Measure::Event(_)) {
+            self.measure.name()
+        } else {
+            self.unit()
+        };
+        let decimals = usize::from(weight < 100.0 && weight.fract() != 0.0);
+        format!("{} {unit}", format!("{weight:.decimals$}").separate_with_commas())
+    }
+
     /// A printable title that says what was measured, as in `CPU time: cargo build`.
     pub fn title(&self) -> String {
         let (measure, subject) = (self.measure.name(), printable(&self.subject));
@@ -71,6 +103,16 @@ impl Meta {
 }
 
 impl Profile {
+    /// Turns whole counts into millionths, if that is what `other` is in.
+    pub(super) fn match_fractions(&mut self, other: &Measure) {
+        if self.meta.measure == Measure::Count && *other == Measure::millionths() {
+            self.samples
+                .iter_mut()
+                .for_each(|it| it.tally.weight = it.tally.weight.saturating_mul(MILLION));
+            self.meta.measure = other.clone();
+        }
+    }
+
     /// The total, the rate and the duration, as in `2,991 samples at 997 Hz over 3.00 s`.
     pub fn subtitle(&self) -> String {
         let (meta, total) = (&self.meta, self.total());
@@ -99,6 +141,22 @@ impl Profile {
         let span = span.map(|span| format!(" over {}", time(span))).unwrap_or_default();
         format!("{}{rate}{span}", meta.amount(total))
     }
+}
+
+/// Formats a span in the local zone, as in `2030-01-31 06:31:30 to 06:31:35 CET`.
+pub fn local_times(start: SystemTime, end: SystemTime) -> String {
+    let (Ok(start), Ok(end)) = (ZonedDateTime::try_from(start), ZonedDateTime::try_from(end))
+    else {
+        return "a time out of range".to_owned();
+    };
+    let is_brief = end.timestamp().as_second() - start.timestamp().as_second() < 10;
+    let clock = if is_brief { "%T%.1f" } else { "%T" };
+    let day = if start.date() == end.date() { "" } else { "%F " };
+    format!(
+        "{} to {}",
+        start.strftime(&format!("%F {clock}")),
+        end.strftime(&format!("{day}{clock} %Z"))
+    )
 }
 
 /// Formats a time with three digits or more, as in `850 µs`, `35.2 ms` or `1204 s`.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Copier, FrameKind, Location, LocationId, Profile, ProfileBuilder, Sample, StackId};
+use super::{Copier, FrameKind, Location, LocationId, Profile, ProfileBuilder, Sample};
 
 /// The marker that stands for all the code of a stack that has no script frame.
 pub const NATIVE_CODE: &str = "[native code]";
@@ -79,21 +79,36 @@ impl Profile {
     }
 
     fn copy_through(&self, view: FrameView) -> Self {
+        let stacks = StackCopier {
+            view,
+            roles: self.locations.iter().map(|location| self.role_of(location)).collect(),
+            starts_with_comm: self.starts_with_comm(),
+        };
+        self.with_stacks(|stack, copier| stacks.copy(stack, copier))
+    }
+
+    /// In folded text, a stack's first frame names its process, so no view may drop it.
+    pub(super) fn starts_with_comm(&self) -> bool {
+        self.binaries.is_empty() && self.threads.iter().all(|thread| thread.comm.is_empty())
+    }
+
+    /// The same samples, each with the frames that `copy` makes of its stack.
+    pub(super) fn with_stacks(
+        &self,
+        copy: impl Fn(&[LocationId], &mut Copier<'_>) -> Vec<LocationId>,
+    ) -> Self {
         let mut builder = ProfileBuilder::default();
         let threads: Vec<_> = self.threads.iter().map(|it| builder.thread(it.clone())).collect();
         let slices: Vec<_> = self.slices.iter().map(|&slice| builder.slice(slice)).collect();
-        let mut stacks = StackCopier {
-            view,
-            roles: self.locations.iter().map(|location| self.role_of(location)).collect(),
-            starts_with_comm: self.binaries.is_empty()
-                && self.threads.iter().all(|thread| thread.comm.is_empty()),
-            copier: Copier::new(self, &mut builder),
-        };
+        let mut copier = Copier::new(self, &mut builder);
         let mut copies = vec![None; self.stacks.len()];
         for &Sample { stack, thread, slice, tally } in &self.samples {
-            let stack = *copies[stack.0 as usize].get_or_insert_with(|| stacks.copy(&self[stack]));
+            let stack = *copies[stack.0 as usize].get_or_insert_with(|| {
+                let frames = copy(&self[stack], &mut copier);
+                copier.to.stack(&frames)
+            });
             let (thread, slice) = (threads[thread.0 as usize], slices[slice.0 as usize]);
-            stacks.copier.to.add(Sample { stack, thread, slice, tally });
+            copier.to.add(Sample { stack, thread, slice, tally });
         }
         builder.finish(self.meta.clone(), self.accounting.clone())
     }
@@ -109,17 +124,15 @@ impl Profile {
     }
 }
 
-struct StackCopier<'a> {
+struct StackCopier {
     view: FrameView,
     /// The role of each location of the profile that is copied.
     roles: Vec<Role>,
-    /// In folded text, a stack's first frame names its process, so no view may drop it.
     starts_with_comm: bool,
-    copier: Copier<'a>,
 }
 
-impl StackCopier<'_> {
-    fn copy(&mut self, stack: &[LocationId]) -> StackId {
+impl StackCopier {
+    fn copy(&self, stack: &[LocationId], copier: &mut Copier<'_>) -> Vec<LocationId> {
         let role = |id: LocationId| self.roles[id.0 as usize];
         let has_script = stack.iter().any(|&id| role(id) == Role::Script);
         let mut needs_marker = !has_script;
@@ -127,14 +140,14 @@ impl StackCopier<'_> {
         for (depth, &id) in stack.iter().enumerate() {
             let is_comm = self.starts_with_comm && depth == 0 && role(id) != Role::Script;
             if is_comm || self.view.keeps(role(id), has_script) {
-                kept.push(self.copier.location(id));
+                kept.push(copier.location(id));
             } else if role(id) != Role::WakerInterpreter && std::mem::take(&mut needs_marker) {
-                kept.push(self.copier.to.bare_location(NATIVE_CODE, FrameKind::Marker));
+                kept.push(copier.to.bare_location(NATIVE_CODE, FrameKind::Marker));
             }
         }
         if kept.is_empty() {
-            kept.push(self.copier.to.bare_location("[unknown]", FrameKind::User));
+            kept.push(copier.to.bare_location("[unknown]", FrameKind::User));
         }
-        self.copier.to.stack(&kept)
+        kept
     }
 }

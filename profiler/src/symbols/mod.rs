@@ -16,6 +16,7 @@ mod name_cache;
 pub mod perf_map;
 mod plt;
 mod ranges;
+pub mod saved;
 pub mod search;
 mod table;
 mod user;

@@ -160,7 +160,7 @@ fn shown_address(file: &CodeFile, offset: u64) -> u64 {
     file.address_of(offset).unwrap_or(offset)
 }
 
-fn binary_of(file: &CodeFile) -> Binary {
+pub fn binary_of(file: &CodeFile) -> Binary {
     let path = file.path().to_string_lossy().into_owned();
     let build_id = elf::build_id(file.bytes()).or(file.layout().build_id.as_deref());
     Binary { path, build_id: build_id.map(elf::hex).unwrap_or_default() }

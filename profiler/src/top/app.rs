@@ -9,6 +9,7 @@ use super::cursor::Cursor;
 use super::flame::FlameCursor;
 use super::snapshot::{FunctionKey, Ranking, Snapshot, Task};
 use crate::profile::Row;
+use crate::profile::waits::WaitRow;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum View {
@@ -16,14 +17,12 @@ pub enum View {
     Functions,
     Processes,
     Flame,
+    Waits,
 }
 
 impl View {
-    pub const ALL: [Self; 3] = [Self::Functions, Self::Processes, Self::Flame];
-
-    fn after(self, steps: usize) -> Self {
-        Self::ALL[(self as usize + steps) % Self::ALL.len()]
-    }
+    /// The last is offered only in the waiting modes.
+    const ALL: [Self; 4] = [Self::Functions, Self::Processes, Self::Flame, Self::Waits];
 }
 
 /// The list of the functions view that the arrows move in.
@@ -79,17 +78,29 @@ pub struct App {
     pub function: Cursor<FunctionKey>,
     pub neighbour: Cursor<FunctionKey>,
     pub process: Cursor<Task>,
+    pub wait: Cursor<String>,
     pub flame: FlameCursor,
 }
 
 impl App {
     pub fn receive(&mut self, snapshot: Arc<Snapshot>) {
-        // Every wait ends in the scheduler, so only totals tell waits apart.
-        if self.newest.is_none() && snapshot.profile.meta.measure.is_wait() {
-            self.order = Order::Total;
+        if self.newest.is_none()
+            && self.view == View::Functions
+            && snapshot.profile.meta.measure.is_wait()
+        {
+            self.view = View::Waits;
         }
         (self.newest, self.is_late) = (Some(snapshot), false);
         self.refresh();
+    }
+
+    pub fn views(&self) -> &'static [View] {
+        let has_waits = self.window.as_ref().is_some_and(|it| it.profile.meta.measure.is_wait());
+        &View::ALL[..View::ALL.len() - usize::from(!has_waits)]
+    }
+
+    fn view_after(&self, steps: usize) -> View {
+        self.views()[(self.view as usize + steps) % self.views().len()]
     }
 
     fn refresh(&mut self) {
@@ -126,6 +137,11 @@ impl App {
     pub fn process_rows(&self, snapshot: &Snapshot) -> Ranking<Task> {
         let is_match = |task: &Task| self.matches(&task.name) || task.id.to_string() == self.search;
         snapshot.processes.iter().filter(|(task, _)| is_match(task)).cloned().collect()
+    }
+
+    pub fn wait_rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<(String, &'a WaitRow)> {
+        let rows = snapshot.waits.iter().filter(|row| self.matches(&row.name));
+        rows.map(|row| (row.name.clone(), row)).collect()
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
@@ -176,11 +192,11 @@ impl App {
             KeyCode::Char('t') => {
                 self.order = if self.order == Order::Own { Order::Total } else { Order::Own };
             }
-            KeyCode::Char(digit @ '1'..='3') => {
-                self.view = View::ALL[digit as usize - '1' as usize]
+            KeyCode::Char(digit @ '1'..='4') => {
+                self.view = *self.views().get(digit as usize - '1' as usize)?
             }
-            KeyCode::Tab => self.view = self.view.after(1),
-            KeyCode::BackTab => self.view = self.view.after(View::ALL.len() - 1),
+            KeyCode::Tab => self.view = self.view_after(1),
+            KeyCode::BackTab => self.view = self.view_after(self.views().len() - 1),
             KeyCode::Esc | KeyCode::Backspace => self.back(),
             KeyCode::Char('h') => self.navigate(KeyCode::Left),
             KeyCode::Char('j') => self.navigate(KeyCode::Down),
@@ -207,6 +223,7 @@ impl App {
             View::Functions => self.navigate_functions(key, &shown),
             View::Processes => self.navigate_processes(key, &window),
             View::Flame => self.flame.press(key, &shown.flame),
+            View::Waits => self.wait.press(key, &self.wait_rows(&shown)),
         }
     }
 

@@ -6,8 +6,9 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 use super::flame::Flame;
+use crate::profile::waits::{WaitRow, by_place};
 use crate::profile::{
-    FlatProfile, FrameKind, FrameView, Profile, Row, RowKey, Tally, Thread, rows_by_location,
+    CallGraph, FlatProfile, FrameKind, FrameView, Profile, Relation, Row, RowKey, Tally, Thread,
 };
 use crate::text::printable;
 
@@ -56,9 +57,8 @@ pub struct Snapshot {
     pub functions: FlatProfile,
     pub processes: Ranking<Task>,
     pub flame: Flame,
-    call_rows: Vec<FunctionKey>,
-    /// Each stack, as indices into `call_rows`.
-    call_stacks: Vec<(Vec<usize>, Tally)>,
+    pub waits: Vec<WaitRow>,
+    calls: CallGraph,
 }
 
 impl Snapshot {
@@ -67,20 +67,15 @@ impl Snapshot {
             Some(shown) => (shown, Some(recorded)),
             None => (recorded, None),
         };
-        let (rows, by_location) = rows_by_location(&profile, RowKey::Function);
-        let by_stack = sum(profile.samples.iter().map(|sample| (sample.stack, sample.tally)));
-        let call_stacks = (by_stack.into_iter())
-            .map(|(stack, tally)| {
-                let all = profile[stack].iter().flat_map(|id| &by_location[id.0 as usize]);
-                (all.copied().filter(|&row| rows[row].kind != FrameKind::Waker).collect(), tally)
-            })
-            .collect();
         Self {
             functions: FlatProfile::new(&profile, RowKey::Function),
             processes: tasks(&profile, |thread| Some(Task::process(thread))),
             flame: Flame::new(&profile),
-            call_rows: rows.iter().map(FunctionKey::from).collect(),
-            call_stacks,
+            waits: match profile.meta.measure.is_wait() {
+                true => by_place(&profile),
+                false => Vec::new(),
+            },
+            calls: CallGraph::new(&profile),
             profile,
             recorded,
             view,
@@ -107,32 +102,18 @@ impl Snapshot {
     }
 
     pub fn callers(&self, function: &FunctionKey) -> Ranking<FunctionKey> {
-        self.neighbours(function, |&[caller, callee]| (callee, caller))
+        self.neighbours(function, Relation::Callers)
     }
 
     pub fn callees(&self, function: &FunctionKey) -> Ranking<FunctionKey> {
-        self.neighbours(function, |&[caller, callee]| (caller, callee))
+        self.neighbours(function, Relation::Callees)
     }
 
-    /// A stack counts once for each neighbour, however often the call recurs in it.
-    fn neighbours(
-        &self,
-        function: &FunctionKey,
-        this_and_other: impl Fn(&[usize; 2]) -> (usize, usize),
-    ) -> Ranking<FunctionKey> {
-        let row = self.call_rows.iter().position(|other| other == function);
-        let mut tallies = HashMap::<usize, (Tally, Option<usize>)>::default();
-        for (index, (stack, tally)) in self.call_stacks.iter().enumerate() {
-            for (this, other) in stack.array_windows().map(&this_and_other) {
-                if Some(this) == row {
-                    let (total, counted_for) = tallies.entry(other).or_default();
-                    if counted_for.replace(index) != Some(index) {
-                        *total += *tally;
-                    }
-                }
-            }
-        }
-        rank(tallies.into_iter().map(|(other, (tally, _))| (self.call_rows[other].clone(), tally)))
+    fn neighbours(&self, function: &FunctionKey, relation: Relation) -> Ranking<FunctionKey> {
+        let FunctionKey { name, file, kind } = function;
+        let is_it = |row: &Row| (&row.name, &row.file, &row.kind) == (name, file, kind);
+        let neighbours = self.calls.neighbours(is_it, relation).into_iter();
+        neighbours.map(|(row, tally)| (row.into(), tally)).collect()
     }
 }
 

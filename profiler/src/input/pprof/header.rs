@@ -21,19 +21,17 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn tally(&self, values: &[i64], period: u64) -> Result<Tally> {
+    /// Also returns whether the weight is negative, as it can be in a difference of two profiles.
+    pub fn tally(&self, values: &[i64], period: u64) -> Result<(Tally, bool)> {
         ensure!(values.len() == self.width, "{} values for {} types", values.len(), self.width);
-        let value = |column: usize| {
-            u64::try_from(values[column]).ok().context(
-                "a negative value, as in a saved difference; give both profiles to `profiler diff`",
-            )
-        };
-        let weight = value(self.weight)?.saturating_mul(self.scale);
-        let count = match self.count {
-            Some(column) => value(column)?,
+        let is_negative = values[self.weight] < 0;
+        let weight = values[self.weight].unsigned_abs().saturating_mul(self.scale);
+        let count = match self.count.map(|column| values[column]) {
+            Some(count) if (count < 0) == is_negative => count.unsigned_abs(),
+            Some(_) => 0,
             None => weight.checked_div(period).unwrap_or(0),
         };
-        Ok(Tally { count, weight, longest_ns: 0 })
+        Ok((Tally { count, weight, longest_ns: 0 }, is_negative))
     }
 }
 
@@ -114,6 +112,8 @@ pub fn meta(
         period: natural(header.period).saturating_mul(period_scale.unwrap_or(0)),
         start: start.map(|start| SystemTime::UNIX_EPOCH + start),
         duration: Duration::from_nanos(natural(header.duration_nanos)),
+        gaps: Duration::from_nanos(notes.and_then(|notes| notes.gaps_ns).unwrap_or(0)),
+        runs: notes.map_or(1, |it| it.runs.unwrap_or_else(|| is_command(&it.subject).into())),
         group_by: group_by.unwrap_or_default(),
         runtimes: Vec::new(),
         calls: Vec::new(),
@@ -122,6 +122,13 @@ pub fn meta(
     meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
     meta.add_calls(notes.into_iter().flat_map(|notes| notes.calls.iter().map(Into::into)));
     Ok((meta, Columns { width, weight, count, scale }))
+}
+
+/// Release 0.1 says what it recorded only in words. A lone word is taken for a process's name.
+fn is_command(subject: &str) -> bool {
+    let targets = ["pid ", "thread ", "cgroup ", "the whole machine"];
+    !targets.iter().any(|it| subject.starts_with(it))
+        && subject.replace(", ", "").contains([' ', '/'])
 }
 
 fn measure(name: &str, unit: &str, is_event: bool) -> (Measure, u64) {
@@ -134,7 +141,7 @@ fn measure(name: &str, unit: &str, is_event: bool) -> (Measure, u64) {
     })
 }
 
-fn nanoseconds_in(unit: &str) -> Option<u64> {
+pub fn nanoseconds_in(unit: &str) -> Option<u64> {
     match unit {
         "nanoseconds" | "ns" => Some(1),
         "microseconds" | "us" => Some(1000),

@@ -1,5 +1,6 @@
 //! Reads pprof: ours, as [`crate::pprof`] lays it out, and that of other tools.
 
+mod falls;
 mod header;
 mod wire;
 
@@ -9,18 +10,20 @@ use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 use prost::Message;
 
-use super::Options;
 use super::limits::{self, Budget};
+use super::{Options, Warnings};
 use crate::pprof::{INTERPRETER_MARK, KIND_MARKS, label, proto};
 use crate::profile::{
     Accounting, Binary, BinaryId, Call, FrameKind, Function, FunctionId, Line, Location,
     LocationId, Measure, Profile, ProfileBuilder, Sample, Slice, StackId, Tally, Thread, ThreadId,
     bucket_of, file_name,
 };
+use falls::Falls;
+pub use header::nanoseconds_in;
 use wire::Entries;
 pub use wire::starts;
 
-pub fn read(bytes: &[u8], options: &Options) -> Result<Profile> {
+pub fn read(bytes: &[u8], options: &Options, warnings: &mut Warnings) -> Result<Profile> {
     let entries = Entries::split(bytes)?;
     let notes = header::notes(&entries)?;
     let (mut meta, columns) =
@@ -35,14 +38,20 @@ pub fn read(bytes: &[u8], options: &Options) -> Result<Profile> {
     reader.tables()?;
 
     let mut sample = proto::Sample::default();
-    let mut has_even_weights = true;
+    let (mut has_even_weights, mut falls) = (true, Falls::default());
     for (index, entry) in entries.samples().enumerate() {
         let mut add = || {
             sample.clear();
             sample.merge(entry)?;
-            let tally = columns.tally(&sample.values, meta.period)?;
+            let (tally, is_negative) = columns.tally(&sample.values, meta.period)?;
             has_even_weights &= tally.count.checked_mul(meta.period) == Some(tally.weight);
-            reader.sample(&sample, tally)
+            falls.note_signs(&sample.values);
+            match reader.sample(&sample, tally)? {
+                Some(sample) if is_negative => falls.add(sample),
+                Some(sample) => reader.known.builder.add(sample),
+                None => {}
+            }
+            anyhow::Ok(())
         };
         add().with_context(|| format!("sample {}", index + 1))?;
     }
@@ -51,6 +60,7 @@ pub fn read(bytes: &[u8], options: &Options) -> Result<Profile> {
         meta.period = 0;
     }
     let mut profile = reader.known.builder.finish(meta, Accounting::default());
+    warnings.extend(falls.subtract_from(&mut profile, &entries));
     match notes {
         Some(notes) => profile.accounting = notes.accounting,
         None => profile.recount(),
@@ -187,9 +197,9 @@ impl Reader<'_> {
         Ok((function, is_interpreter))
     }
 
-    fn sample(&mut self, entry: &proto::Sample, mut tally: Tally) -> Result<()> {
+    fn sample(&mut self, entry: &proto::Sample, mut tally: Tally) -> Result<Option<Sample>> {
         if tally == Tally::default() {
-            return Ok(());
+            return Ok(None);
         }
         self.known.budget.spend_weight(tally.weight.max(tally.count))?;
         let (mut thread, mut slice) = (ThreadLabels::default(), Slice::default());
@@ -221,8 +231,7 @@ impl Reader<'_> {
         let thread = self.thread(thread)?;
         let stack = self.stack(&entry.location_ids, thread)?;
         let slice = self.known.builder.slice(slice);
-        self.known.builder.add(Sample { stack, thread, slice, tally });
-        Ok(())
+        Ok(Some(Sample { stack, thread, slice, tally }))
     }
 
     fn thread(&mut self, labels: ThreadLabels) -> Result<ThreadId> {

@@ -1,4 +1,4 @@
-//! The functions view and the processes view.
+//! The views that are lists: functions, processes and waits.
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{self, Fill, Length};
@@ -9,6 +9,7 @@ use ratatui::widgets::{Block, BorderType, Row, Table};
 
 use super::notice;
 use super::style::{self, ACCENT};
+use crate::output::waits;
 use crate::profile::{FrameKind, Tally};
 use crate::top::app::{App, Order, Pane};
 use crate::top::cursor::Cursor;
@@ -36,6 +37,7 @@ pub fn functions(frame: &mut Frame<'_>, area: Rect, app: &mut App, snapshot: &Sn
             share(row.own, total),
             share(row.total, total),
             amount(snapshot, row.own),
+            amount(snapshot, row.total),
             style::bar(sorted.percent_of(total), BAR_CELLS).into(),
             style::name(&row.name, row.kind).into(),
             row.file.as_str().dim().into(),
@@ -45,17 +47,20 @@ pub fn functions(frame: &mut Frame<'_>, area: Rect, app: &mut App, snapshot: &Sn
     let heading = |text: &'static str, order| {
         right(if app.order == order { format!("▾{text}").fg(ACCENT) } else { text.into() })
     };
+    let is_wait = snapshot.profile.meta.measure.is_wait();
     let headings = [
         heading("Self", Order::Own),
         heading("Total", Order::Total),
-        amount_heading(snapshot),
+        right(if is_wait { "Self time" } else { "Samples" }.into()),
+        right("Total time".into()),
         "".into(),
         "Function".into(),
         "File".into(),
     ];
     let bar = if area.width < WIDTH_FOR_BARS { 0 } else { BAR_CELLS };
     let file = if area.width < WIDTH_FOR_FILES { 0 } else { area.width / 6 };
-    let widths = [SHARE, SHARE, AMOUNT, Length(bar), Fill(1), Length(file)];
+    let total_time = if is_wait { AMOUNT } else { Length(0) };
+    let widths = [SHARE, SHARE, AMOUNT, total_time, Length(bar), Fill(1), Length(file)];
     frame.render_widget(Table::new(lines, widths).header(Row::new(headings).bold()), list);
 
     let [left, right] = Layout::horizontal([Fill(1), Fill(1)]).areas(below);
@@ -89,6 +94,25 @@ fn neighbours(
         row_of([share(*tally, total), name], index == selected)
     });
     frame.render_widget(Table::new(lines, [SHARE, Fill(1)]).column_spacing(2), area);
+}
+
+pub fn waits(frame: &mut Frame<'_>, area: Rect, app: &mut App, snapshot: &Snapshot) {
+    let rows = app.wait_rows(snapshot);
+    if rows.is_empty() {
+        let text = match app.search.is_empty() {
+            true => "Nothing waited in this window. 1 shows what ran.",
+            false => "No wait matches. Esc clears the search.",
+        };
+        return notice(frame, area, text);
+    }
+    let list = panel(frame, area, format!("{} places where threads waited", rows.len()), true);
+    let (visible, selected) = app.wait.visible(&rows, list.height.saturating_sub(1).into());
+    let lines = visible.iter().enumerate().map(|(index, (_, row))| {
+        let line = Span::from(waits::line(row, 0));
+        row_of([if row.is_idle { line.dim() } else { line }.into()], index == selected)
+    });
+    let heading = Row::new([waits::heading("stack")]).bold();
+    frame.render_widget(Table::new(lines, [Fill(1)]).header(heading), list);
 }
 
 pub fn processes(frame: &mut Frame<'_>, area: Rect, app: &mut App, snapshot: &Snapshot) {

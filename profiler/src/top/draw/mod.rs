@@ -17,7 +17,7 @@ use crate::text::printable;
 use style::ACCENT;
 
 const HELP: &[(&str, &str)] = &[
-    ("1 2 3 Tab", "Functions, processes, flame graph"),
+    ("1-4 Tab", "Functions, processes, flame graph, waits"),
     ("↑ ↓ j k", "Move; also PgUp, PgDn, Home and End"),
     ("← → h l", "Go to the callers, the callees; move between frames"),
     ("Enter", "Follow a call; show one process; zoom to a frame"),
@@ -46,6 +46,7 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
             notice(frame, body, "No samples in this window: nothing that was chosen has run.");
         }
         (View::Flame, _, Some(shown)) => flame::draw(frame, body, app, &shown),
+        (View::Waits, _, Some(shown)) => lists::waits(frame, body, app, &shown),
         (_, _, Some(shown)) => lists::functions(frame, body, app, &shown),
         _ => notice(frame, body, "Sampling…"),
     }
@@ -89,8 +90,8 @@ fn figures_line(app: &App) -> Line<'static> {
 
 fn tabs_line(app: &App) -> Line<'static> {
     let mut line = Line::from(" ");
-    for (view, label) in View::ALL.into_iter().zip([" 1 Functions ", " 2 Processes ", " 3 Flame "])
-    {
+    let labels = [" 1 Functions ", " 2 Processes ", " 3 Flame ", " 4 Waits "];
+    for (&view, label) in app.views().iter().zip(labels) {
         line.push_span(if view == app.view { label.fg(ACCENT).reversed() } else { label.dim() });
     }
     if let Some(process) = &app.only {
@@ -114,6 +115,7 @@ fn footer_line(app: &App) -> Line<'static> {
         (View::Functions, Pane::Functions) => &[("←→", "calls"), ("t", "sort")],
         (View::Functions, _) => &[("Enter", "follow"), ("Esc", "back")],
         (View::Processes, _) => &[("Enter", "only this"), ("Esc", "all")],
+        (View::Waits, _) => &[("↑↓", "move"), ("1", "functions")],
         (View::Flame, _) => &[("←↑↓→", "move"), ("Enter", "zoom")],
     };
     let pause = if app.is_paused { "go on" } else { "pause" };
