@@ -21,6 +21,8 @@ pub struct Batch {
     pub end_ns: u64,
     pub code_news: Vec<CodeNews>,
     pub counts: Vec<(CountKey, Count, Arc<RawStack>)>,
+    /// For each time slice but the last: the length of `counts` at its end, and that time.
+    pub slice_ends: Vec<(usize, u64)>,
     pub interpreters: HashMap<CodeId, Arc<Interpreter>>,
     /// The stacks of the wakers in `counts`.
     pub wakers: HashMap<StackId, Arc<RawStack>>,

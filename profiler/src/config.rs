@@ -30,8 +30,10 @@ pub struct Config {
     pub reads_runtimes: bool,
     pub group_by: GroupBy,
     pub detail: Detail,
-    /// How often the kernel's counts are drained into a time slice.
+    /// How often the kernel's counts are drained, to be named.
     pub drain_interval: Duration,
+    /// With none, each drain is one time slice.
+    pub slicing: Option<Slicing>,
     /// Whether the recording is cut into one profile after another, as by `top` and `agent`.
     pub is_cut_often: bool,
     pub naming: Naming,
@@ -134,6 +136,26 @@ pub enum Detail {
     Threads,
     /// The same, with each thread's cgroup.
     Cgroups,
+}
+
+/// The length of a recording's time slices. It doubles whenever there would be too many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slicing {
+    pub first: Duration,
+}
+
+impl Slicing {
+    pub const MOST_SLICES: u32 = 256;
+    /// This makes 128 slices of two seconds, and never fewer of a longer recording.
+    pub const TIMELINE: Self = Self { first: Duration::from_micros(15_625) };
+
+    pub fn length_at(self, elapsed: Duration) -> Duration {
+        let mut length = self.first;
+        while elapsed / Self::MOST_SLICES >= length {
+            length *= 2;
+        }
+        length
+    }
 }
 
 /// How addresses are turned into names.

@@ -21,7 +21,7 @@ pub use crate::assemble::Progress;
 use crate::attach::Attacher;
 use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
-use crate::collect::{Collector, Links, LivingTargets, Request};
+use crate::collect::{Collector, Links, LivingTargets, Request, SliceTimer};
 use crate::config::{Config, Targets};
 use crate::profile::filter::RecordingFilter;
 use crate::profile::{Meta, Profile};
@@ -72,12 +72,15 @@ impl Session {
             .then(|| eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new))
             .transpose()?;
         let probed = session.gate.clone().map(|gate| (config.targets.clone(), gate));
-        let interval = config.drain_interval;
+        let (interval, slicing) = (config.drain_interval, config.slicing);
         spawn("collector", move || match start_sampling(&plan, living, probed, batch_sender) {
             Err(error) => drop(started_sender.send(Err(error))),
             Ok((collector, started)) => {
+                let slices = slicing.map(|it| SliceTimer::new(it, started.time_ns, interval));
                 let _ = started_sender.send(Ok(started));
-                collector.run(&links, interval).unwrap_or_else(|error| log::error!("{error:#}"));
+                collector
+                    .run(&links, interval, slices)
+                    .unwrap_or_else(|error| log::error!("{error:#}"));
             }
         })?;
         let Started { time_ns, buffer_bytes, mut describer } =

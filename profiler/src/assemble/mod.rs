@@ -25,7 +25,7 @@ use timeline::Timeline;
 use crate::batch::{Batch, RawStack};
 use crate::binaries::CodeNews;
 use crate::clock;
-use crate::config::{Config, Detail, Stacks};
+use crate::config::{Config, Detail, Slicing, Stacks};
 use crate::processes::cgroups;
 use crate::profile::{
     Accounting, Call, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
@@ -89,10 +89,9 @@ impl StackKey {
 
 impl Window {
     fn new(start_ns: u64, config: &Config) -> Self {
-        let shortest_slice = if config.detail == Detail::RootFrames {
-            Duration::MAX
-        } else {
-            config.drain_interval / 2
+        let slicing = match config.detail {
+            Detail::RootFrames => Slicing { first: Duration::MAX },
+            _ => config.slicing.unwrap_or(Slicing { first: config.drain_interval }),
         };
         Self {
             start_ns,
@@ -101,7 +100,7 @@ impl Window {
             stacks: HashMap::default(),
             locks: LockNames::default(),
             meta: Meta::default(),
-            timeline: Timeline::new(shortest_slice),
+            timeline: Timeline::new(slicing),
             accounting: Accounting::default(),
         }
     }
@@ -197,9 +196,12 @@ impl Assembler {
             ));
         }
         let window = &mut self.window;
-        let tallies =
-            window.timeline.extend_to(Duration::from_nanos(batch.end_ns - window.start_ns));
-        samples.into_iter().for_each(|(key, tally)| *tallies.entry(key).or_default() += tally);
+        let mut first = 0;
+        for &(end, end_ns) in batch.slice_ends.iter().chain([&(samples.len(), batch.end_ns)]) {
+            let end_time = Duration::from_nanos(end_ns - window.start_ns);
+            window.timeline.add(end_time, samples[first..end].iter().copied());
+            first = end;
+        }
         self.naming.progress.samples.fetch_add(window.accounting.samples - samples_before, Relaxed);
         window.accounting.missed += batch.missed_ticks;
         window.accounting.throttled += batch.throttles;

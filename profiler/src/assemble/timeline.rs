@@ -4,52 +4,45 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use crate::config::Slicing;
 use crate::profile::{Sample, Slice, SliceId, StackId, Tally, ThreadId};
 
-const MAX_SLICES: usize = 256;
+type Key = (StackId, ThreadId);
+type Tallies = HashMap<Key, Tally>;
 
-type Tallies = HashMap<(StackId, ThreadId), Tally>;
-
+/// Time is cut into cells of one length. The stretches whose middles share a cell make one slice.
 pub struct Timeline {
     slices: Vec<(Slice, Tallies)>,
-    /// The last slice takes more drains while it is shorter than this.
-    shortest: Duration,
+    slicing: Slicing,
+    cell_length: Duration,
 }
 
 impl Timeline {
-    pub fn new(shortest: Duration) -> Self {
-        Self { slices: Vec::new(), shortest }
+    pub fn new(slicing: Slicing) -> Self {
+        Self { slices: Vec::new(), slicing, cell_length: slicing.first }
     }
 
-    /// Moves the end of the timeline, and gives the tallies for the time up to it.
-    pub fn extend_to(&mut self, end: Duration) -> &mut Tallies {
-        if self.slices.last().is_none_or(|(last, _)| last.end - last.start >= self.shortest) {
-            if self.slices.len() == MAX_SLICES {
-                self.halve();
+    /// Moves the end of the timeline, with the samples of the stretch up to it.
+    pub fn add(&mut self, end: Duration, samples: impl IntoIterator<Item = (Key, Tally)>) {
+        let start = self.slices.last().map_or(Duration::ZERO, |(last, _)| last.end);
+        let stretch = Slice { start, end };
+        let length = self.slicing.length_at(stretch.middle());
+        if std::mem::replace(&mut self.cell_length, length) != length {
+            for (slice, tallies) in std::mem::take(&mut self.slices) {
+                self.append(slice, tallies);
             }
-            let start = self.slices.last().map_or(Duration::ZERO, |(last, _)| last.end);
-            self.slices.push((Slice { start, end }, Tallies::default()));
+        }
+        self.append(stretch, samples);
+    }
+
+    fn append(&mut self, stretch: Slice, samples: impl IntoIterator<Item = (Key, Tally)>) {
+        let cell = |slice: Slice| slice.middle().as_nanos() / self.cell_length.as_nanos();
+        if self.slices.last().is_none_or(|&(last, _)| cell(last) != cell(stretch)) {
+            self.slices.push((stretch, Tallies::default()));
         }
         let (slice, tallies) = self.slices.last_mut().expect("one was just added");
-        slice.end = end;
-        tallies
-    }
-
-    fn halve(&mut self) {
-        let mut old = std::mem::take(&mut self.slices).into_iter();
-        while let Some((mut slice, mut tallies)) = old.next() {
-            if let Some((next, more)) = old.next() {
-                slice.end = next.end;
-                more.into_iter().for_each(|(key, tally)| *tallies.entry(key).or_default() += tally);
-            }
-            self.slices.push((slice, tallies));
-        }
-        // A little under the mean, since a drain may come early.
-        let mean = self
-            .slices
-            .last()
-            .map_or(Duration::ZERO, |(last, _)| last.end / self.slices.len() as u32);
-        self.shortest = mean.mul_f64(0.9);
+        slice.end = stretch.end;
+        samples.into_iter().for_each(|(key, tally)| *tallies.entry(key).or_default() += tally);
     }
 
     pub fn finish(self) -> (Vec<Slice>, Vec<Sample>) {
@@ -75,22 +68,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_run_keeps_every_sample_in_few_even_slices() {
-        let mut timeline = Timeline::new(Duration::from_millis(500));
+    fn a_run_of_any_length_keeps_every_sample_in_128_to_256_even_slices() {
+        const STEP: Duration = Duration::from_millis(5);
         let one = Tally { count: 1, weight: 1, longest_ns: 0 };
-        for second in 1..=10_000 {
-            *timeline
-                .extend_to(Duration::from_secs(second))
-                .entry((StackId(0), ThreadId(0)))
-                .or_default() += one;
+        for steps in [400, 799, 801, 3333, 200_000] {
+            let mut timeline = Timeline::new(Slicing::TIMELINE);
+            (1..=steps).for_each(|it| timeline.add(STEP * it, [((StackId(0), ThreadId(0)), one)]));
+            let (slices, samples) = timeline.finish();
+            assert!((128..=256).contains(&slices.len()), "{steps}: {}", slices.len());
+            assert!(slices.windows(2).all(|pair| pair[0].end == pair[1].start));
+            for (slice, sample) in slices.iter().zip(&samples) {
+                assert_eq!(slice.end - slice.start, STEP * sample.tally.count as u32);
+                assert!(sample.tally.count <= u64::from(steps / 128 + 2));
+            }
+            assert_eq!(slices.last().unwrap().end, STEP * steps);
         }
-        let (slices, samples) = timeline.finish();
-        assert!((MAX_SLICES / 2..=MAX_SLICES).contains(&slices.len()));
-        assert!(slices.windows(2).all(|pair| pair[0].end == pair[1].start));
-        for (slice, sample) in slices.iter().zip(&samples) {
-            assert_eq!((slice.end - slice.start).as_secs(), sample.tally.count);
-            assert!(sample.tally.count <= 80);
-        }
-        assert_eq!(slices.last().unwrap().end.as_secs(), 10_000);
     }
 }

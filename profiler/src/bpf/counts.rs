@@ -11,7 +11,7 @@ use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey, Name, State};
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
-use profiler_common::wait::Overflow;
+use profiler_common::wait::{Overflow, Thread};
 
 use super::Waits;
 use super::calls::{Calls, Snapshot};
@@ -29,6 +29,8 @@ pub struct Counts {
     pub(super) waits: Arc<Waits>,
     pub(super) sides: [HashTable<CountKey, Count>; 2],
     pub(super) early_drain_entries: u64,
+    /// The time slices that have ended since the last drain.
+    pub(super) sliced: Drained,
     /// The samples taken from the kernel so far.
     pub(super) taken: u64,
     /// The last reading of the waits that the thread table had no room for, and its time.
@@ -49,6 +51,8 @@ pub struct Drained {
     pub time_ns: u64,
     /// Samples that no map took come under the pid 0, with a reason for their stack.
     pub counts: Vec<(CountKey, Count)>,
+    /// For each time slice but the last: the length of `counts` at its end, and that time.
+    pub slice_ends: Vec<(usize, u64)>,
     /// The stacks of waits that may yet be counted.
     pub held_stacks: Vec<StackId>,
     /// The entries of `counts` that still lack the name of whoever holds their CPU, and its pid.
@@ -80,9 +84,28 @@ impl Counts {
             > self.early_drain_entries
     }
 
+    /// Sets the counts so far aside for the next drain, so that a slice wakes no other thread.
+    /// Returns how many waits were open.
+    pub fn end_slice(&mut self) -> Result<usize> {
+        let mut sliced = std::mem::take(&mut self.sliced);
+        let taken = self.take_counts(After::GoOn, &mut sliced.counts);
+        let ended = sliced.counts.len();
+        if let Ok(time_ns) = taken {
+            sliced.time_ns = time_ns;
+            // A wait whose walk was skipped gets its stack before a drain, and is left for that.
+            let unwalked = StackId::without_frames(Reason::SwitchRate);
+            for thread in self.waits.threads().filter(|thread| thread.key().stack != unwalked) {
+                self.credit_open_wait(thread, After::GoOn, None, &mut sliced);
+            }
+            sliced.slice_ends.push((sliced.counts.len(), time_ns));
+        }
+        self.sliced = sliced;
+        taken.map(|_| self.sliced.counts.len() - ended)
+    }
+
     /// Once this returns, the frames of every id in the result can be read from the rings.
     pub fn drain(&mut self, after: After) -> Result<Drained> {
-        let mut drained = Drained::default();
+        let mut drained = std::mem::take(&mut self.sliced);
         drained.time_ns = self.take_counts(after, &mut drained.counts)?;
         if after == After::Stop {
             for _ in 0..MOST_FINAL_TRIES {
@@ -159,22 +182,32 @@ impl Counts {
         for thread in self.waits.threads() {
             drained.held_stacks.push(thread.key().stack);
             drained.held_stacks.extend(Some(StackId(thread.waker.get())).filter(|id| id.0 != 0));
-            let cpu = thread.object.get() as usize;
-            let credited = self.waits.credit(thread, drained.time_ns, after == After::Stop);
-            let Some((key, mut count)) = credited else { continue };
-            if let Some(calls) = calls {
-                let Some(&call) = calls.running.get(&key.tid) else { continue };
-                count.labels.circumstances.call = call;
-            }
-            if count.labels.leaf.state() == State::Runnable {
-                let holder = self.cpus.get(cpu).map(|cpu| cpu.running_pid.get() as u32);
-                count.labels.leaf.detail =
-                    Name::new(if holder == Some(0) { b"swapper/0" } else { b"" });
-                let pid = holder.filter(|&pid| pid != 0 && self.sees_all_pids);
-                drained.unnamed_holders.extend(pid.map(|pid| (drained.counts.len(), pid)));
-            }
-            drained.counts.push((key, count));
+            self.credit_open_wait(thread, after, calls, drained);
         }
+    }
+
+    fn credit_open_wait(
+        &self,
+        thread: &Thread,
+        after: After,
+        calls: Option<&Snapshot>,
+        drained: &mut Drained,
+    ) {
+        let cpu = thread.object.get() as usize;
+        let credited = self.waits.credit(thread, drained.time_ns, after == After::Stop);
+        let Some((key, mut count)) = credited else { return };
+        if let Some(calls) = calls {
+            let Some(&call) = calls.running.get(&key.tid) else { return };
+            count.labels.circumstances.call = call;
+        }
+        if count.labels.leaf.state() == State::Runnable {
+            let holder = self.cpus.get(cpu).map(|cpu| cpu.running_pid.get() as u32);
+            count.labels.leaf.detail =
+                Name::new(if holder == Some(0) { b"swapper/0" } else { b"" });
+            let pid = holder.filter(|&pid| pid != 0 && self.sees_all_pids);
+            drained.unnamed_holders.extend(pid.map(|pid| (drained.counts.len(), pid)));
+        }
+        drained.counts.push((key, count));
     }
 }
 

@@ -110,6 +110,7 @@ impl Kernel {
             waits: Arc::new(Waits::new(programs.shared_array("THREADS")?, plan)),
             sides: [programs.take_hash_map("COUNTS_0")?, programs.take_hash_map("COUNTS_1")?],
             early_drain_entries: sizes.count_entries / 2,
+            sliced: Drained::default(),
             taken: 0,
             overflow: Default::default(),
             sees_all_pids: programs::pid_namespace()?.is_none(),

@@ -158,6 +158,7 @@ impl SamplingArgs {
             group_by: self.group_by,
             detail: Detail::Threads,
             drain_interval: Duration::from_secs(1),
+            slicing: None,
             is_cut_often: false,
             naming: Naming {
                 lines: self.lines,

@@ -4,6 +4,7 @@
 //! It waits in `poll` rather than in tokio, because it must be able to stop listening to a ring: a
 //! build makes thousands of records a second, and tokio's edge-triggered wait would wake for each.
 
+mod slices;
 mod targets;
 
 use std::os::fd::OwnedFd;
@@ -15,6 +16,7 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::sync::watch;
 
+pub use slices::SliceTimer;
 pub use targets::LivingTargets;
 
 use crate::batch::Reply;
@@ -95,15 +97,26 @@ impl Collector {
 
     /// Runs until it is told to stop, or the session is dropped.
     /// After an error it hands over what it can of the last drain.
-    pub fn run(mut self, links: &Links, interval: Duration) -> Result<()> {
-        self.serve(links, interval).inspect_err(|_| drop(self.drain(None, true)))
+    pub fn run(
+        mut self,
+        links: &Links,
+        interval: Duration,
+        slices: Option<SliceTimer>,
+    ) -> Result<()> {
+        self.serve(links, interval, slices).inspect_err(|_| drop(self.drain(None, true)))
     }
 
-    fn serve(&mut self, links: &Links, interval: Duration) -> Result<()> {
+    fn serve(
+        &mut self,
+        links: &Links,
+        interval: Duration,
+        mut slices: Option<SliceTimer>,
+    ) -> Result<()> {
         let mut next_drain_ns = clock::now_ns() + interval.as_nanos() as u64;
         loop {
+            let due_ns = slices.as_ref().map_or(next_drain_ns, |it| it.due_ns.min(next_drain_ns));
             self.has_target_exited |=
-                self.wait(links, next_drain_ns.min(self.kernel.events.next_change_ns()))?;
+                self.wait(links, due_ns.min(self.kernel.events.next_change_ns()))?;
             self.kernel.events.vary_period();
             self.kernel.allow_skipping_if_wanted();
             if self.read_records() {
@@ -116,6 +129,11 @@ impl Collector {
                 Err(TryRecvError::Empty) => (None, false),
                 Err(TryRecvError::Disconnected) => return Ok(()),
             };
+            let now_ns = clock::now_ns();
+            if let Some(slices) = slices.as_mut().filter(|it| now_ns >= it.due_ns) {
+                let open_waits = self.kernel.counts.end_slice()?;
+                slices.schedule(now_ns, clock::now_ns(), open_waits);
+            }
             if reply.is_some()
                 || clock::now_ns() >= next_drain_ns
                 || self.kernel.counts.is_filling()

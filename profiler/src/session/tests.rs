@@ -33,6 +33,7 @@ fn config() -> Config {
         group_by: Default::default(),
         detail: Detail::Threads,
         drain_interval: Duration::from_secs(1),
+        slicing: None,
         is_cut_often: false,
         naming: Naming { lines: false, inlined: false, debug_dirs: vec![], debug_memory_bytes: 0 },
     }

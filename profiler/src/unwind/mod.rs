@@ -246,6 +246,7 @@ impl Unwinder {
             end_ns: drained.time_ns,
             code_news,
             counts,
+            slice_ends: drained.slice_ends,
             interpreters,
             wakers,
             locks_in_files,

@@ -17,18 +17,16 @@ use launch::Launched;
 use save::Save;
 
 use crate::cli::record::RecordArgs;
-use crate::config::Detail;
+use crate::config::{Detail, Slicing};
 use crate::limits;
 use crate::output::{Destination, Outputs};
+use crate::profile::Slices;
 use crate::session::Session;
 use crate::signals::{STUCK_READING, StopSignals};
 use crate::usage::UsageError;
 
 /// With a command, the exit code is the command's, so our own failures need another, as for `timeout`.
 const OWN_FAILURE: u8 = 125;
-/// A short recording is drained more often, so that it has a timeline too.
-const TIMELINE_SLICES: u32 = 40;
-const FINEST_SLICE: Duration = Duration::from_millis(100);
 /// After a signal, naming gets this long before it is hurried. It is nearly always done by then.
 const NAMING_GRACE: Duration = Duration::from_secs(2);
 
@@ -63,9 +61,8 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     config.targets.program = args.command.first().cloned();
     if !outputs.needs_threads() {
         config.detail = Detail::RootFrames;
-    } else if let Some(duration) = args.duration {
-        config.drain_interval =
-            (duration / TIMELINE_SLICES).clamp(FINEST_SLICE, config.drain_interval);
+    } else if outputs.formats().any(|format| format.slices() != Slices::None) {
+        config.slicing = Some(Slicing::TIMELINE);
     }
 
     let mut signals = StopSignals::new()?;
@@ -109,7 +106,8 @@ async fn record(args: RecordArgs) -> Result<ExitCode> {
     };
 
     let saved = match profile {
-        Ok(profile) => {
+        Ok(mut profile) => {
+            profile.meta.runs = (command.is_some() && matches!(end, End::TargetsGone)).into();
             let (buffer_bytes, admitted) =
                 (session.buffer_bytes(), session.progress().admitted.load(Relaxed));
             let job = Save { outputs, stats_file, frames, config, admitted, buffer_bytes };
