@@ -1,4 +1,4 @@
-//! The `html` output in headless Chromium. The cases are in `profiler/page/test`.
+//! The `html` and `svg` outputs in headless Chromium. The cases are in `profiler/page/test`.
 
 use std::path::Path;
 use std::process::Command;

@@ -24,9 +24,27 @@ export function element(id) {
  * @param {(Node | string)[]} children
  */
 export function create(tag, className, ...children) {
-  const created = document.createElement(tag);
+  // In an SVG file, elements are not HTML unless they say so.
+  const created = document.createElementNS("http://www.w3.org/1999/xhtml", tag);
   if (className) created.className = className;
   created.append(...children);
+  return created;
+}
+
+/** @param {string} id */
+export function svgElement(id) {
+  const found = document.querySelector(`#${id}`);
+  if (!(found instanceof SVGElement)) throw new Error(`the picture has no #${id}`);
+  return found;
+}
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ */
+export function createSvg(tag, attributes) {
+  const created = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) created.setAttribute(name, value);
   return created;
 }
 

@@ -34,6 +34,23 @@ export function formatOffset(seconds) {
 }
 
 /**
+ * A moment in the reader's zone, as in `2030-01-31 06:31:30 CET`.
+ * @param {string} moment
+ */
+export function formatDate(moment) {
+  // Swedish writes dates as ISO 8601 does.
+  return new Date(moment).toLocaleString("sv-SE", { timeZoneName: "short" });
+}
+
+/**
+ * The time of day in the reader's zone, as in `06:31` or `06:31:30`.
+ * @param {number} seconds Since the epoch.
+ */
+export function formatClock(seconds) {
+  return new Date(Math.round(seconds) * 1000).toLocaleTimeString("sv-SE").replace(/:00$/, "");
+}
+
+/**
  * @param {number} value
  * @param {string} unit
  */
@@ -52,4 +69,13 @@ export function formatShare(part, whole) {
   if (percent > 0 && percent < 0.05) return "<0.1%";
   if (percent >= 99.95 && percent < 100 - 1e-9) return ">99.9%";
   return `${percent.toFixed(1)}%`;
+}
+
+/**
+ * The difference of two percentages, as in `+2.5` or `−0.1`.
+ * @param {{before: number, after: number}} pair
+ */
+export function formatPoints({ before, after }) {
+  const size = Math.abs(after - before).toFixed(1);
+  return Number(size) ? `${after < before ? "−" : "+"}${size}` : size;
 }

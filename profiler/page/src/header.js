@@ -1,7 +1,7 @@
 // What was recorded, what became of its samples, and what the colours mean.
 
 import { create, element } from "./dom.js";
-import { formatAmount, formatCount, formatShare } from "./format.js";
+import { formatAmount, formatCount, formatDate, formatShare } from "./format.js";
 import { toneColour, toneLabel, toneOf } from "./palette.js";
 
 /**
@@ -10,12 +10,9 @@ import { toneColour, toneLabel, toneOf } from "./palette.js";
  */
 
 /** @param {Profile} profile */
-export function showHeader({ subject, measure, subtitle, start, accounting, accountsTime }) {
-  document.title = subject ? `${measure}: ${subject}` : measure;
-  element("subject").textContent = element("subject").title = document.title;
-  element("recorded").textContent = start
-    ? `${subtitle} · ${start.replace("T", " ").replace("Z", " UTC")}`
-    : subtitle;
+export function showHeader({ title, subtitle, start, accounting, accountsTime }) {
+  document.title = element("subject").textContent = element("subject").title = title;
+  element("recorded").textContent = start ? `${subtitle} · ${formatDate(start)}` : subtitle;
   showAccounting(accounting, accountsTime);
 }
 
@@ -70,4 +67,14 @@ export function showLegend(tones) {
     return create("span", "", swatch, toneLabel(tone));
   });
   element("legend").replaceChildren(...entries);
+}
+
+/**
+ * Fills the footer. A long name gives way to its figures.
+ * @param {string} name
+ * @param {string[]} figures
+ */
+export function showStatus(name, figures) {
+  const text = ["", ...figures].join(" · ");
+  element("frame").replaceChildren(create("b", "shrinks", name), create("span", "", text));
 }

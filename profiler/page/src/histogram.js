@@ -1,12 +1,15 @@
 // The histogram of the calls' lengths, and the calls that the other views show.
 
-import { Comparison } from "./comparison.js";
+import { rangeOf } from "./address.js";
+import { compareCalls } from "./comparison.js";
 import { blankContext, element, typedElement } from "./dom.js";
 import { formatAmount, formatCount } from "./format.js";
 import { themeColour, toneColour } from "./palette.js";
-import { RangePicker, drawPicked } from "./picker.js";
+import { RangePicker, drawPicked, nearest } from "./picker.js";
 
 /**
+ * @import { Settings } from "./address.js"
+ * @import { Comparison } from "./comparison.js"
  * @import { Latencies, Profile } from "./profile.js"
  *
  * @typedef {{first: number, last: number}} Buckets Both ends are included.
@@ -55,6 +58,30 @@ export class Histogram {
 
   get chosen() {
     return this.latencies.histograms[this.list.selectedIndex];
+  }
+
+  /** @returns {Settings} */
+  get settings() {
+    const range = this.picker.ends && this.range;
+    const { edges } = this.latencies;
+    return {
+      call: this.list.selectedIndex ? this.chosen.name : "",
+      nanoseconds: range ? `${edges[range.first]}-${edges[range.last + 1]}` : "",
+      compare: this.isComparing ? "slow" : "",
+    };
+  }
+
+  /** @param {Settings} settings */
+  restore({ call, nanoseconds, compare }) {
+    const { histograms, edges } = this.latencies;
+    this.list.selectedIndex = Math.max(
+      histograms.findIndex(({ name }) => name === call),
+      0,
+    );
+    this.axis = this.fitAxis();
+    const ends = rangeOf(nanoseconds)?.map((length) => nearest(edges, length) - this.axis.first);
+    this.picker.restore(ends ? [ends[0], ends[1] - 1] : null);
+    this.isComparing = Boolean(compare);
   }
 
   get barWidth() {
@@ -128,7 +155,7 @@ export class Histogram {
       // A running call is in no count, so its time is in no mean.
       groups: this.chosenGroups.map((it) => !!it && !it.isRunning && isWithin(it.bucket, buckets)),
     }));
-    return new Comparison(this.profile, slow, usual);
+    return compareCalls(this.profile, slow, usual);
   }
 
   get isNarrowed() {
@@ -145,7 +172,7 @@ export class Histogram {
     this.button.disabled = Boolean(obstacle) && !this.isComparing;
     this.button.title = obstacle || "Each stack's mean in a slow call and in a usual one (c)";
     this.button.ariaPressed = String(this.isComparing);
-    element("call-summary").textContent = this.chosen.summary;
+    element("call-summary").textContent = element("call-summary").title = this.chosen.summary;
     element("clear-calls").hidden = !this.isNarrowed;
     element("call-range").textContent = this.describeRange();
     this.draw();

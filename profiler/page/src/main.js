@@ -1,172 +1,229 @@
-// Connects the controls to the views.
+// Connects the controls and the address to the views.
 
-import { element, isShortcut, typedElement } from "./dom.js";
+import { Address } from "./address.js";
+import { CallersView } from "./callers.js";
+import { element, typedElement } from "./dom.js";
+import { Filters } from "./filters.js";
 import { FlameGraph } from "./flame.js";
-import { formatAmount, formatShare } from "./format.js";
+import { changeSheet, functionSheet } from "./functions.js";
 import { showHeader, showLegend, tonesOf } from "./header.js";
-import { Histogram } from "./histogram.js";
+import { bindKeys } from "./keys.js";
 import { isDark } from "./palette.js";
-import { ProcessFilter } from "./processes.js";
 import { decodeProfile } from "./profile.js";
-import { Search, Totals } from "./selection.js";
-import { FunctionTable } from "./table.js";
-import { Timeline } from "./timeline.js";
+import { describeMatches } from "./query.js";
+import { Scene } from "./scene.js";
+import { Search } from "./selection.js";
+import { GraphView, TableView } from "./views.js";
+import { waitSheet } from "./waits.js";
+import { bottomUp, topDown } from "./walks.js";
 
-/** @import { Profile } from "./profile.js" */
+/**
+ * @import { Settings } from "./address.js"
+ * @import { Profile } from "./profile.js"
+ * @import { Shown } from "./selection.js"
+ * @import { Sheet } from "./table.js"
+ * @import { View } from "./views.js"
+ */
 
-const VIEWS = /** @type {const} */ (["top-down", "bottom-up", "functions"]);
+const FIRST_VIEW = "top-down";
 
-class Page {
+export class Page {
   /** @param {Profile} profile */
   constructor(profile) {
     this.profile = profile;
-    /** @type {(typeof VIEWS)[number]} */
-    this.view = "top-down";
+    this.tones = tonesOf(profile);
+    this.query = typedElement("search", HTMLInputElement);
     /** @type {Search | null} */
     this.search = null;
-    this.query = typedElement("search", HTMLInputElement);
-    this.keys = typedElement("keys", HTMLDialogElement);
-    this.viewButtons = [...element("views").querySelectorAll("button")];
-    this.filter = new ProcessFilter(profile, () => this.update());
-    this.timeline = new Timeline(profile, () => this.update());
-    this.histogram =
-      profile.latencies && new Histogram(profile, profile.latencies, () => this.update());
-    this.tones = tonesOf(profile);
-    this.flame = new FlameGraph(profile);
-    this.table = new FunctionTable(profile, (name) => this.showFunction(name));
+    this.filters = new Filters(profile, () => this.change());
+    /** @type {Shown | null} */
+    this.shown = null;
+    this.address = new Address(
+      () => this.settings,
+      (settings) => this.restore(settings),
+    );
+
+    const save = () => this.address.save();
+    const onZoom = () => (this.showZoom(), save());
+    const scene = new Scene(profile, topDown(profile));
+    const graph = new FlameGraph(profile, "flame", scene, onZoom);
+    this.topDown = new GraphView(graph, () => scene);
+    this.callers = new CallersView(profile, onZoom);
+    /** @type {[string, View][]} */
+    const views = [
+      [FIRST_VIEW, this.topDown],
+      ["bottom-up", new GraphView(graph, () => new Scene(profile, bottomUp(profile)))],
+      ["functions", new TableView("functions", (shown) => this.functionsOf(shown), save)],
+      ["callers", this.callers],
+    ];
+    const { waits } = profile;
+    if (waits) {
+      /** @param {Shown} shown */
+      const sheet = (shown) => waitSheet(profile, waits, shown, (stack) => this.showStack(stack));
+      views.push(["waits", new TableView("waits", sheet, save)]);
+    }
+    this.views = new Map(views);
+    this.viewName = FIRST_VIEW;
+    this.buttons = [...element("views").querySelectorAll("button")];
   }
 
   start() {
-    this.viewButtons.forEach((button, index) => {
-      button.addEventListener("click", () => this.setView(VIEWS[index]));
-    });
-    this.query.addEventListener("input", () => this.setQuery(this.query.value));
-    element("theme").addEventListener("click", () => this.setTheme(!isDark()));
-    element("show-keys").addEventListener("click", () => this.keys.showModal());
-    document.addEventListener("keydown", (event) => this.press(event));
-    const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-    prefersDark.addEventListener("change", () => this.setTheme(prefersDark.matches));
+    for (const button of this.buttons) {
+      button.hidden = !this.views.has(button.value);
+      button.addEventListener("click", () => button.hidden || this.open(button.value));
+    }
+    this.query.addEventListener("input", () => this.find(this.query.value));
+    element("reset-zoom").addEventListener("click", () => (this.resetZoom(), this.view.focus()));
+    element("theme").addEventListener("click", () => this.switchTheme());
+    bindKeys(this);
     showHeader(this.profile);
-    this.setTheme(prefersDark.matches);
-    this.focusView();
+    const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+    prefersDark.addEventListener("change", () => (setTheme(prefersDark.matches), this.update()));
+    setTheme(prefersDark.matches);
+    this.restore(this.address.read());
+  }
+
+  get view() {
+    return this.views.get(this.viewName) ?? this.topDown;
+  }
+
+  /** The graph that the keys act on, if the view has any. */
+  get graph() {
+    return this.view.graphs.toSorted((a, b) => b.focusedAt - a.focusedAt).at(0);
+  }
+
+  /** @returns {Settings} */
+  get settings() {
+    const view = this.viewName === FIRST_VIEW ? "" : this.viewName;
+    return { view, search: this.query.value, ...this.filters.settings, ...this.view.settings };
+  }
+
+  /** @param {Settings} settings */
+  restore(settings) {
+    const { view = "", search = "" } = settings;
+    this.viewName = this.views.has(view) ? view : FIRST_VIEW;
+    this.setQuery(search);
+    this.filters.restore(settings);
+    this.view.restore(settings);
+    this.update();
+    this.view.focus();
+  }
+
+  change() {
+    this.update();
+    this.address.save();
   }
 
   update() {
-    const { profile, view, search, histogram } = this;
-    const comparison = histogram?.compare() ?? null;
-    const totals = new Totals(profile, this.filtersFor(comparison !== null), search);
-    // Calls are not counted by time or by process, so a mean is always over the whole recording.
-    element("timeline-panel").hidden = !this.timeline.isShown || comparison !== null;
-    this.filter.list.disabled = comparison !== null;
+    const { view } = this;
+    this.shown = this.filters.apply(this.search);
+    const { totals, comparison } = this.shown;
+    for (const button of this.buttons) button.ariaPressed = String(button.value === this.viewName);
+    for (const { box } of this.views.values()) box.hidden = box !== view.box;
     const wakerTone = this.tones.filter((tone) => tone === "waker");
-    showLegend(comparison ? ["slower", "same", "faster", ...wakerTone] : this.tones);
-    histogram?.show();
-    for (const button of this.viewButtons) button.ariaPressed = String(button.value === view);
-    element("flame").hidden = element("legend").hidden = view === "functions";
-    element("functions").hidden = view !== "functions";
-    element("notice").hidden = totals.all > 0 || (view !== "functions" && comparison !== null);
-    element("notice").textContent = profile.samples.value.length
-      ? `No samples in ${histogram ? "these calls, " : ""}this process and time range.`
+    showLegend(comparison ? [...comparison.tones, ...wakerTone] : this.tones);
+    element("tooltip").hidden = true;
+    view.show(this.shown);
+    element("legend").classList.toggle("invisible", !view.graphs.length);
+    element("notice").hidden = totals.all > 0 || (view.graphs.length > 0 && comparison !== null);
+    element("notice").textContent = this.profile.samples.value.length
+      ? `No samples in ${this.filters.histogram ? "these calls, " : ""}this process and time range.`
       : "This profile has no samples.";
-    element("matches").textContent = search ? this.describeMatches(totals) : "";
-    this.timeline.show(totals);
-    if (view === "functions") {
-      this.flame.draw();
-      this.table.show(totals, search);
-    } else {
-      this.flame.show(view, totals, search, comparison);
-    }
+    this.showZoom();
   }
 
-  /** @param {boolean} isComparison */
-  filtersFor(isComparison) {
-    const groups = this.histogram?.shownGroups ?? null;
-    if (isComparison) return { processes: null, range: null, groups };
-    return { processes: this.filter.processes, range: this.timeline.range, groups };
+  get isZoomed() {
+    return this.view.graphs.some((graph) => graph.isZoomed);
   }
 
-  /** @param {Totals} totals */
-  describeMatches({ matched, all }) {
-    if (!matched) return "No match";
-    return `${formatShare(matched, all)} match · ${formatAmount(matched, this.profile.unit)}`;
+  /** Shows what depends on the zoom, outside the graph. */
+  showZoom() {
+    element("reset-zoom").classList.toggle("invisible", !this.isZoomed);
+    element("matches").textContent = element("matches").title = this.matchesInWords();
   }
 
-  /** @param {(typeof VIEWS)[number]} view */
-  setView(view) {
-    this.view = view;
-    this.update();
-    this.focusView();
+  matchesInWords() {
+    if (!this.shown?.search) return "";
+    const { totals, search, comparison } = this.shown;
+    const sides =
+      comparison && this.profile.changes
+        ? [comparison.before, comparison.after].map((values) => ({ values, whole: 100 }))
+        : [{ values: totals.byStack, whole: totals.all }];
+    const scene = this.view.graphs.map((it) => it.scene).find(({ zoom }) => zoom.depth);
+    const zoomed = scene ? scene.tree.order.subarray(scene.zoom.from, scene.zoom.to) : null;
+    return describeMatches(sides, search.stacks, zoomed, this.profile.unit);
   }
 
-  focusView() {
-    if (this.view === "functions") this.table.focusRow(0);
-    else this.flame.box.focus();
+  /** @param {Shown} shown */
+  functionsOf(shown) {
+    const { profile } = this;
+    const choose = (/** @type {number} */ id) => this.open("callers", id);
+    const sheet =
+      profile.changes && shown.comparison
+        ? changeSheet(profile.changes, shown, choose)
+        : functionSheet(profile, shown, choose);
+    return /** @type {Sheet<unknown>} */ (sheet);
+  }
+
+  /**
+   * @param {string} name
+   * @param {number | null} id The function for the view of callers.
+   */
+  open(name, id = this.graph?.selectedFunction ?? null) {
+    if (name === "callers" && id !== null) this.callers.choose(id);
+    this.viewName = name;
+    this.change();
+    this.view.focus();
+  }
+
+  /**
+   * Zooms to the frame that has the stack's self time.
+   * @param {number} stack
+   */
+  showStack(stack) {
+    const { starts, selfAt } = this.profile.stacks;
+    const { scene, graphs } = this.topDown;
+    scene.chosen = scene.tree.path(stack, selfAt[stack] - starts[stack] + 1).pop() ?? scene.chosen;
+    graphs[0].isNew = true;
+    this.open(FIRST_VIEW);
   }
 
   /** @param {string} query */
   setQuery(query) {
     if (this.query.value !== query) this.query.value = query;
     this.search = query ? new Search(this.profile, query) : null;
+  }
+
+  /** @param {string} query */
+  find(query) {
+    this.setQuery(query);
+    this.change();
+  }
+
+  switchTheme() {
+    setTheme(!isDark());
     this.update();
   }
 
-  /** @param {boolean} dark */
-  setTheme(dark) {
-    document.documentElement.dataset.theme = dark ? "dark" : "light";
-    element("theme").textContent = dark ? "Light" : "Dark";
-    this.update();
-  }
-
-  /** @param {string} name */
-  showFunction(name) {
-    this.setView("top-down");
-    this.flame.resetZoom();
-    this.setQuery(`^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`);
+  resetZoom() {
+    for (const graph of this.view.graphs) graph.resetZoom();
   }
 
   /** Undoes one narrowing at a time. */
   widen() {
     const accounting = typedElement("accounting", HTMLDetailsElement);
     if (accounting.open) accounting.open = false;
-    else if (this.flame.isZoomed) this.flame.resetZoom();
-    else if (this.search) this.setQuery("");
-    else if (this.histogram?.isNarrowed) this.histogram.clear();
-    else this.timeline.picker.clear();
-    this.focusView();
+    else if (this.isZoomed) this.resetZoom();
+    else if (this.search) this.find("");
+    else this.filters.widen();
+    this.view.focus();
   }
+}
 
-  /**
-   * What each key does, given where the focus is.
-   * @param {EventTarget | null} target
-   * @returns {Record<string, (() => void) | undefined>}
-   */
-  bindings(target) {
-    if (target instanceof HTMLSelectElement) return { Escape: () => this.focusView() };
-    if (target === this.query) {
-      const leave = () => this.focusView();
-      return { Enter: leave, Escape: () => (this.setQuery(""), leave()) };
-    }
-    return {
-      ...Object.fromEntries(VIEWS.map((view, index) => [index + 1, () => this.setView(view)])),
-      "/": () => (this.query.focus(), this.query.select()),
-      "?": () => this.keys.showModal(),
-      c: () => this.histogram?.button.click(),
-      h: () => this.histogram?.canvas.focus(),
-      p: () => this.filter.list.focus(),
-      r: () => this.timeline.canvas.focus(),
-      t: () => this.setTheme(!isDark()),
-      Escape: () => this.widen(),
-    };
-  }
-
-  /** @param {KeyboardEvent} event */
-  press(event) {
-    if (event.defaultPrevented || isShortcut(event) || this.keys.open) return;
-    const action = this.bindings(event.target)[event.key];
-    if (!action) return;
-    event.preventDefault();
-    action();
-  }
+/** @param {boolean} dark */
+function setTheme(dark) {
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  element("theme").textContent = dark ? "Light" : "Dark";
 }
 
 try {

@@ -1,33 +1,15 @@
 // Draws the part of a flame graph that is on screen.
 
 import { blankContext } from "./dom.js";
-import { changeColour, shadeOf, themeColour, toneColour, toneOf } from "./palette.js";
+import { shadeOf, themeColour, toneColour, toneOf, trendColour } from "./palette.js";
 
 /**
- * @import { Frame } from "./profile.js"
- * @import { Search } from "./selection.js"
- * @import { Branch, Tree } from "./tree.js"
- *
- * @typedef {object} Scene
- * @property {Frame[]} frames
- * @property {Tree} tree
- * @property {Branch} zoom Fills the width.
- * @property {Search | null} search
- * @property {boolean} isComparison
+ * @import { Scene } from "./scene.js"
+ * @import { Branch } from "./tree.js"
  */
 
 export const ROW_HEIGHT = 20;
-const NARROWEST_FRAME = 3;
 const LABEL_MARGIN = 4;
-
-/**
- * @param {Scene} scene
- * @param {Branch} branch
- * @returns {Frame}
- */
-export function frameOf({ frames, tree }, { from, depth }) {
-  return depth ? frames[tree.frameAt(from, depth)] : { name: "all", kind: "root", function: null };
-}
 
 export class Painter {
   /**
@@ -58,24 +40,10 @@ export class Painter {
     const pending = [zoom];
     for (let branch; (branch = pending.pop());) {
       this.paintFrame(branch);
-      if (branch.depth >= this.lastRow) continue;
-      for (const child of tree.children(branch)) {
-        if (this.extent(child).width >= NARROWEST_FRAME) pending.push(child);
-      }
+      if (branch.depth < this.lastRow)
+        pending.push(...this.scene.drawnChildren(branch, this.width));
     }
     if (selected) this.paintOutline(selected);
-  }
-
-  /** @param {Branch} branch */
-  extent(branch) {
-    const { tree, zoom } = this.scene;
-    if (branch.depth <= zoom.depth) return { left: 0, width: this.width };
-    const scale = this.width / tree.value(zoom);
-    const left = Math.round((tree.sums[branch.from] - tree.sums[zoom.from]) * scale);
-    return {
-      left,
-      width: Math.round((tree.sums[branch.to] - tree.sums[zoom.from]) * scale) - left,
-    };
   }
 
   /** Frames too narrow to draw keep their shape: each pixel shows the depth of the stack there. */
@@ -97,20 +65,20 @@ export class Painter {
   paintFrame(branch) {
     if (branch.depth < this.firstRow) return;
     const { context, scene } = this;
-    const { tree, zoom, search } = scene;
-    const { left, width } = this.extent(branch);
+    const { tree, zoom, search, comparison } = scene;
+    const { left, width } = this.scene.extent(branch, this.width);
     const top = branch.depth * ROW_HEIGHT;
-    const frame = frameOf(scene, branch);
+    const frame = scene.frameOf(branch);
     const isMatch = branch.depth > 0 && search?.frames[tree.frameAt(branch.from, branch.depth)];
     const isFaded = !isMatch && (search !== null || branch.depth < zoom.depth);
     const offCpuShare = tree.offCpuValue(branch) / tree.value(branch);
     const isOffCpu = offCpuShare > 0.5;
     const opacity = isFaded ? 0.4 : 1;
-    const showsChange = scene.isComparison && !isMatch && frame.kind !== "waker";
+    const showsChange = comparison && !isMatch && frame.kind !== "waker";
     /** @param {boolean} offCpu */
     const colour = (offCpu) =>
       showsChange
-        ? changeColour(tree.means(branch), opacity)
+        ? trendColour(comparison.trend(tree.pair(branch)), opacity)
         : toneColour(isMatch ? "match" : toneOf(frame.kind, offCpu), shadeOf(frame), opacity);
 
     context.fillStyle = this.colours.page;
@@ -148,7 +116,7 @@ export class Painter {
 
   /** @param {Branch} branch */
   paintOutline(branch) {
-    const { left, width } = this.extent(branch);
+    const { left, width } = this.scene.extent(branch, this.width);
     this.context.strokeStyle = this.colours.text;
     this.context.lineWidth = 2;
     const top = branch.depth * ROW_HEIGHT;

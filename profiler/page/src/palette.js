@@ -3,8 +3,8 @@
 
 /** @import { Frame, Kind } from "./profile.js" */
 
-/** @typedef {Kind | "offCpu" | "offCpuKernel" | "offCpuScript" | "match" | "narrow" | Change} Tone */
-/** @typedef {"slower" | "same" | "faster"} Change */
+/** @typedef {Kind | "offCpu" | "offCpuKernel" | "offCpuScript" | "match" | "narrow" | Trend} Tone */
+/** @typedef {"slower" | "same" | "faster" | "grew" | "noise" | "shrank"} Trend */
 
 /**
  * The hues are those of the SVG flame graph.
@@ -29,6 +29,9 @@ const TONES = {
   slower: { hue: 4, saturation: 95, label: "more in slow calls" },
   same: { hue: 0, saturation: 0, label: "the same" },
   faster: { hue: 214, saturation: 95, label: "more in usual calls" },
+  grew: { hue: 4, saturation: 95, label: "grew" },
+  noise: { hue: 0, saturation: 0, label: "within noise" },
+  shrank: { hue: 214, saturation: 95, label: "shrank" },
   narrow: { hue: 220, saturation: 14, opacity: 0.35, label: "too narrow to draw" },
   match: { hue: 300, saturation: 85, label: "match" },
 };
@@ -74,16 +77,13 @@ export function toneColour(tone, shade = 0, opacity = 1) {
 }
 
 /**
- * Grey where a frame takes as long in both kinds of call, and vivid where only one kind has it.
- * @param {{slow: number, usual: number}} means
+ * @param {number} trend From -1, where only the first side of a comparison has a frame, to 1.
  * @param {number} opacity
  */
-export function changeColour({ slow, usual }, opacity) {
-  const percent = Math.round((100 * Math.abs(slow - usual)) / Math.max(slow, usual));
-  const [vivid, grey] = [slow > usual ? "slower" : "faster", "same"].map((tone) =>
-    toneColour(/** @type {Change} */ (tone), 0, opacity),
-  );
-  return `color-mix(in srgb, ${vivid} ${percent}%, ${grey})`;
+export function trendColour(trend, opacity) {
+  const vivid = toneColour(trend > 0 ? "grew" : "shrank", 0, opacity);
+  const grey = toneColour("same", 0, opacity);
+  return `color-mix(in srgb, ${vivid} ${Math.round(100 * Math.abs(trend))}%, ${grey})`;
 }
 
 /** @param {Frame} frame */

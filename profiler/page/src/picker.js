@@ -53,6 +53,16 @@ export class RangePicker {
     this.columns.onChange();
   }
 
+  /**
+   * Picks these columns, and tells nobody.
+   * @param {number[] | null} ends
+   */
+  restore(ends) {
+    const within = (/** @type {number} */ column) =>
+      Math.min(Math.max(Math.round(column), 0), this.columns.last());
+    this.selection = ends && { anchor: within(ends[0]), head: within(ends[1]) };
+  }
+
   clear() {
     this.selection = null;
     this.columns.onChange();
@@ -75,6 +85,16 @@ export class RangePicker {
     else return;
     event.preventDefault();
   }
+}
+
+/**
+ * The index of the number that is nearest to `wanted`.
+ * @param {number[]} numbers
+ * @param {number} wanted
+ */
+export function nearest(numbers, wanted) {
+  const distance = (/** @type {number} */ index) => Math.abs(numbers[index] - wanted);
+  return numbers.reduce((best, _, index) => (distance(index) < distance(best) ? index : best), 0);
 }
 
 /**

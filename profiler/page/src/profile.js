@@ -1,11 +1,18 @@
 // The profile, as `output/html/data.rs` writes it.
 
+import { StackList, decodeData } from "./embedded.js";
+
 /**
  * @typedef {"script" | "user" | "inlined" | "kernel" | "jit" | "unnamed"} CodeKind
  * @typedef {CodeKind | "root" | "marker" | "wait" | "gilWait" | "stolen" | "waker"} Kind
- * @typedef {{name: string, kind: Kind, function: number | null}} Frame
- * @typedef {{name: string, pid: number}} Process
+ * @typedef {{name: string, id: number}} Task A process or a thread. An id of 0 is not known.
  * @typedef {{start: number, end: number}} Span In seconds from the start of the recording.
+ *
+ * @typedef {object} Frame
+ * @property {string} name
+ * @property {Kind} kind
+ * @property {number | null} function An index into the functions.
+ * @property {[number, number]} [line] An index into the sources, and a line's number.
  *
  * @typedef {object} Accounting
  * @property {number} samples
@@ -28,9 +35,31 @@
  *   that the samples of each group were taken in.
  * @property {string | null} slowerThan The filter that left the stacks of faster calls out.
  *
+ * @typedef {object} Waits Each list but `names` has an entry for each stack.
+ * @property {string[]} names
+ * @property {(number | null)[]} place An index into the names, unless the stack was on a CPU.
+ * @property {(number | null)[]} waker
+ * @property {boolean[]} isIdle
+ *
+ * @typedef {{before: number, after: number, isNoise: boolean}} Change In percent.
+ *
+ * @typedef {object} ChangeRow
+ * @property {string} name
+ * @property {number | null} function
+ * @property {Change} own
+ * @property {Change} total
+ * @property {boolean} passesOn Whether its change is all that of one function which it calls.
+ *
+ * @typedef {object} Changes The two sides of a diff, whose samples are in its two time slices.
+ * @property {[string, string]} descriptions
+ * @property {number} laterPercent The later total, where the earlier one is 100.
+ * @property {{sampleSizes: [number, number], threshold: number, growth: number | null}} noise
+ * @property {ChangeRow[]} rows
+ *
+ * @typedef {"stack" | "thread" | "slice" | "value" | "group" | "count" | "longest"} SampleField
+ *
  * @typedef {object} Data
- * @property {string} subject
- * @property {string} measure
+ * @property {string} title
  * @property {string} subtitle
  * @property {string} unit `samples`, `nanoseconds`, or whatever else the values count.
  * @property {string | null} start
@@ -38,60 +67,50 @@
  * @property {Accounting} accounting
  * @property {boolean} accountsTime Whether the accounting is in microseconds, rather than samples.
  * @property {Frame[]} frames In alphabetical order.
- * @property {{name: string, file: string, isCode: boolean}[]} functions The table's rows.
- * @property {number[]} stacks For each, in order: how many frames it shares with the one before,
- *   how many follow, and those frames.
- * @property {Process[]} processes
+ * @property {{name: string, file: string}[]} functions The table's rows.
+ * @property {{name: string, text: Record<number, string | undefined>}[]} sources
+ * @property {number[]} stacks As `StackList` takes them.
+ * @property {(number | null)[]} ownFrames For each stack, how far from its end the frame is that
+ *   gets its self time.
+ * @property {Task[]} processes
+ * @property {(Task & {process: number})[]} threads
  * @property {Span[]} slices In order.
- * @property {Record<"stack" | "process" | "slice" | "value" | "group", number[]>} samples
+ * @property {Record<SampleField, number[]>} samples
  * @property {Latencies | null} latencies Without them, the samples have no `group`.
+ * @property {Waits | null} waits Without them, the samples have no `count` and no `longest`.
+ * @property {Changes | null} changes
  *
  * @typedef {Omit<Data, "stacks"> & {stacks: Stacks}} Profile
  */
 
-/** Every distinct stack, outermost frame first, in one array. */
-export class Stacks {
-  /**
-   * @param {number[]} packed
-   * @param {Frame[]} frameTable
-   */
-  constructor(packed, frameTable) {
-    const starts = [0];
-    for (let at = 0; at < packed.length; at += 2 + packed[at + 1]) {
-      starts.push(starts[starts.length - 1] + packed[at] + packed[at + 1]);
-    }
-    this.count = starts.length - 1;
-    /** Stack `n` is `frames[starts[n]]` up to `frames[starts[n + 1]]`. */
-    this.starts = Uint32Array.from(starts);
-    this.frames = new Uint32Array(starts[this.count]);
+export class Stacks extends StackList {
+  /** @param {Data} data */
+  constructor({ stacks, frames: table, ownFrames }) {
+    super(stacks);
     /** Where each stack's own frames end, and those of its waker begin. */
     this.ownEnds = new Uint32Array(this.count);
     /** 1 for each stack that ends in a wait. */
     this.offCpu = new Uint8Array(this.count);
-    for (let stack = 0, at = 0; stack < this.count; stack++) {
-      const [shared, start, end] = [packed[at], starts[stack], starts[stack + 1]];
-      if (shared) this.frames.copyWithin(start, starts[stack - 1], starts[stack - 1] + shared);
-      at += 2;
-      for (let to = start + shared; to < end; to++) this.frames[to] = packed[at++];
-      let ownEnd = end;
-      while (ownEnd > start && frameTable[this.frames[ownEnd - 1]].kind === "waker") ownEnd--;
-      this.ownEnds[stack] = ownEnd;
-      const leaf = ownEnd > start ? frameTable[this.frames[ownEnd - 1]].kind : null;
+    /** Where in `frames` each stack's self time goes, or -1. */
+    this.selfAt = Int32Array.from(ownFrames, (back, stack) =>
+      back === null ? -1 : this.starts[stack + 1] - back,
+    );
+    for (let stack = 0; stack < this.count; stack++) {
+      const start = this.starts[stack];
+      let end = this.starts[stack + 1];
+      while (end > start && table[this.frames[end - 1]].kind === "waker") end--;
+      this.ownEnds[stack] = end;
+      const leaf = end > start ? table[this.frames[end - 1]].kind : null;
       this.offCpu[stack] = Number(leaf === "wait" || leaf === "stolen");
     }
   }
 }
 
 /**
- * @param {string} encoded JSON, gzipped, in base64.
+ * @param {string} encoded
  * @returns {Promise<Profile>}
  */
 export async function decodeProfile(encoded) {
-  const binary = atob(encoded);
-  const bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-  const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  /** @type {Data} */
-  const data = await new Response(text).json();
-  return { ...data, stacks: new Stacks(data.stacks, data.frames) };
+  const data = /** @type {Data} */ (await decodeData(encoded));
+  return { ...data, stacks: new Stacks(data) };
 }

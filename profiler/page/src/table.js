@@ -1,85 +1,63 @@
-// The function table.
+// A table that sorts, grows by pages, and whose rows can be chosen.
 
 import { create, element, isShortcut } from "./dom.js";
-import { formatAmount, formatCount, formatShare } from "./format.js";
+import { formatCount, formatShare } from "./format.js";
 
 /**
- * @import { Profile } from "./profile.js"
- * @import { Search, Totals } from "./selection.js"
- *
- * @typedef {{id: number, name: string, file: string, self: number, total: number}} Row
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} heading
+ * @property {string} style Its cells' class. The cell of the class `name` is the row's button.
+ * @property {(row: Row) => string} text
+ * @property {(row: Row) => number | string} [key] Numbers sort downwards, and text upwards.
+ * @property {(row: Row) => number} [bar] From 0 to 1.
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Sheet
+ * @property {Column<Row>[]} columns
+ * @property {Row[]} rows In the order that they have until the user sorts them.
+ * @property {string} [sortedBy] The heading of the column that gives that order.
+ * @property {string} [note]
+ * @property {(row: Row) => boolean} [isMuted]
+ * @property {(row: Row) => void} [choose]
  */
 
 const ROWS_PER_PAGE = 200;
 
-/** @type {Record<string, (a: Row, b: Row) => number>} */
-const ROW_ORDERS = {
-  self: (a, b) => b.self - a.self || b.total - a.total,
-  total: (a, b) => b.total - a.total || b.self - a.self,
-  name: (a, b) => Number(a.name > b.name) - Number(a.name < b.name),
-  file: (a, b) => Number(a.file > b.file) - Number(a.file < b.file) || b.self - a.self,
-};
-
 /**
- * A stack counts once towards the total of each function in it, however often that recurs.
- * Its self value goes to its innermost code, rather than to a `[sleeping]` beyond that.
- * @param {Profile} profile
- * @param {Float64Array} byStack
- * @returns {Row[]}
+ * @template Row
+ * @param {string} heading
+ * @param {(row: Row) => number} value
+ * @param {number} all
+ * @returns {Column<Row>}
  */
-function sumByFunction({ frames, functions, stacks }, byStack) {
-  const functionOf = Int32Array.from(frames, (frame) => frame.function ?? -1);
-  const [selves, totals] = [new Float64Array(functions.length), new Float64Array(functions.length)];
-  const isCode = Uint8Array.from(functions, (row) => Number(row.isCode));
-  const lastStack = new Int32Array(functions.length).fill(-1);
-  for (let stack = 0; stack < stacks.count; stack++) {
-    const value = byStack[stack];
-    if (!value) continue;
-    let innermost = -1;
-    for (let at = stacks.starts[stack]; at < stacks.starts[stack + 1]; at++) {
-      const id = functionOf[stacks.frames[at]];
-      if (id < 0) continue;
-      if (isCode[id] || innermost < 0 || !isCode[innermost]) innermost = id;
-      if (lastStack[id] !== stack) totals[id] += value;
-      lastStack[id] = stack;
-    }
-    if (innermost >= 0) selves[innermost] += value;
-  }
-  return functions.map(({ name, file }, id) => ({
-    id,
-    name,
-    file,
-    self: selves[id],
-    total: totals[id],
-  }));
+export function shareColumn(heading, value, all) {
+  const text = (/** @type {Row} */ row) => formatShare(value(row), all);
+  return { heading, style: "share", text, key: value, bar: (row) => value(row) / all };
 }
 
-export class FunctionTable {
+/** @template Row */
+export class Table {
   /**
-   * @param {Profile} profile
-   * @param {(name: string) => void} onChoose
+   * @param {string} id The element that it fills.
+   * @param {() => void} onSort
    */
-  constructor(profile, onChoose) {
-    this.profile = profile;
-    this.onChoose = onChoose;
-    this.body = element("rows");
-    this.headings = [...element("columns").querySelectorAll("button")];
-    // Every wait ends in the scheduler, so only totals tell waits apart.
-    this.column = profile.stacks.offCpu.includes(1) ? "total" : "self";
+  constructor(id, onSort) {
+    this.onSort = onSort;
+    /** @type {Sheet<Row>} */
+    this.sheet = { columns: [], rows: [] };
+    /** The heading that the user sorted by, if any. */
+    this.sort = "";
     this.limit = ROWS_PER_PAGE;
-    /** @type {Row[]} */
-    this.rows = [];
-    this.all = 0;
+    this.head = create("tr", "");
+    this.body = create("tbody", "");
+    this.more = create("button", "link more");
+    this.box = element(id);
+    this.box.append(create("table", "", create("thead", "", this.head), this.body), this.more);
 
-    element("amount-heading").textContent =
-      `Self ${profile.unit === "nanoseconds" ? "time" : profile.unit}`;
-    for (const heading of this.headings) {
-      heading.addEventListener("click", () => {
-        this.column = heading.value;
-        this.draw();
-      });
-    }
-    element("more-rows").addEventListener("click", () => {
+    this.more.addEventListener("click", () => {
       const shown = this.limit;
       this.limit *= 2;
       this.draw();
@@ -88,17 +66,15 @@ export class FunctionTable {
     this.body.addEventListener("keydown", (event) => this.press(event));
   }
 
-  /**
-   * @param {Totals} totals
-   * @param {Search | null} search
-   */
-  show(totals, search) {
-    this.all = totals.all;
+  /** @param {Sheet<Row>} sheet */
+  show(sheet) {
+    this.sheet = sheet;
     this.limit = ROWS_PER_PAGE;
-    this.rows = sumByFunction(this.profile, totals.byStack).filter(
-      ({ id, total }) => total > 0 && (!search || search.functions[id]),
-    );
     this.draw();
+  }
+
+  get focusedRow() {
+    return [...this.body.children].findIndex((row) => row.matches(":focus-within"));
   }
 
   /** @param {number} index */
@@ -111,41 +87,65 @@ export class FunctionTable {
     const step = Number(event.key === "ArrowDown") - Number(event.key === "ArrowUp");
     if (!step || isShortcut(event)) return;
     event.preventDefault();
-    this.focusRow([...this.body.children].findIndex((row) => row.matches(":focus-within")) + step);
+    this.focusRow(this.focusedRow + step);
   }
 
   draw() {
-    this.rows.sort(ROW_ORDERS[this.column]);
-    const direction = ["self", "total"].includes(this.column) ? "descending" : "ascending";
-    for (const { parentElement, value } of this.headings) {
-      if (parentElement) parentElement.ariaSort = value === this.column ? direction : null;
-    }
-    this.body.replaceChildren(...this.rows.slice(0, this.limit).map((row) => this.rowOf(row)));
-    const rest = this.rows.length - this.limit;
-    element("more-rows").hidden = rest <= 0;
-    element("more-rows").textContent = `Show more (${formatCount(rest)} left)`;
-    element("frame").textContent =
-      `Functions: ${formatCount(this.rows.length)}. Choose one to see it in the graph.`;
+    const { columns, rows, sortedBy } = this.sheet;
+    const sorting = columns.find(({ heading }) => heading === this.sort);
+    const key = sorting?.key;
+    const ordered = key ? rows.toSorted((a, b) => compareKeys(key(a), key(b))) : rows;
+    const marked = sorting?.heading ?? sortedBy;
+    const { focusedRow } = this;
+    this.head.replaceChildren(...columns.map((it) => this.headingOf(it, it.heading === marked)));
+    this.body.replaceChildren(...ordered.slice(0, this.limit).map((row) => this.rowOf(row)));
+    this.focusRow(Math.min(focusedRow, this.body.children.length - 1));
+    this.more.hidden = rows.length <= this.limit;
+    this.more.textContent = `Show more (${formatCount(rows.length - this.limit)} left)`;
+  }
+
+  /**
+   * @param {Column<Row>} column
+   * @param {boolean} isSorted
+   */
+  headingOf({ heading, style, key }, isSorted) {
+    if (!key) return create("th", style, heading);
+    const button = create("button", "", heading);
+    button.addEventListener("click", () => {
+      this.sort = heading === this.sheet.sortedBy ? "" : heading;
+      this.draw();
+      this.focusRow(0);
+      this.onSort();
+    });
+    const cell = create("th", style, button);
+    if (isSorted) cell.ariaSort = ["name", "file"].includes(style) ? "ascending" : "descending";
+    return cell;
   }
 
   /** @param {Row} row */
-  rowOf({ name, file, self, total }) {
-    const shares = [self, total].map((value) => {
-      const cell = create("td", "share", formatShare(value, this.all));
-      cell.style.setProperty("--share", `${(100 * value) / this.all}%`);
+  rowOf(row) {
+    const { columns, choose, isMuted } = this.sheet;
+    const cells = columns.map(({ style, text, bar }) => {
+      const cell = create(
+        "td",
+        style,
+        style === "name" ? create("button", "", text(row)) : text(row),
+      );
+      if (bar) cell.style.setProperty("--share", `${100 * bar(row)}%`);
+      else cell.title = text(row);
       return cell;
     });
-    const { unit } = this.profile;
-    const row = create(
-      "tr",
-      "",
-      ...shares,
-      create("td", "amount", unit === "nanoseconds" ? formatAmount(self, unit) : formatCount(self)),
-      create("td", "", create("button", "", name)),
-      create("td", "file", file),
-    );
-    row.title = name;
-    row.addEventListener("click", () => this.onChoose(name));
-    return row;
+    const created = create("tr", isMuted?.(row) ? "muted" : "", ...cells);
+    if (choose) created.addEventListener("click", () => choose(row));
+    return created;
   }
+}
+
+/**
+ * @param {number | string} a
+ * @param {number | string} b
+ */
+function compareKeys(a, b) {
+  const order = Number(a > b) - Number(a < b);
+  return typeof a === "number" ? -order : order;
 }

@@ -1,11 +1,13 @@
 // The timeline: how much was sampled when, and the range that the other views show.
 
+import { rangeOf } from "./address.js";
 import { blankContext, element, typedElement } from "./dom.js";
-import { formatOffset, formatRounded } from "./format.js";
+import { formatClock, formatOffset, formatRounded } from "./format.js";
 import { themeColour, toneColour } from "./palette.js";
-import { RangePicker, drawPicked } from "./picker.js";
+import { RangePicker, drawPicked, nearest } from "./picker.js";
 
 /**
+ * @import { Settings } from "./address.js"
  * @import { Profile, Span } from "./profile.js"
  * @import { Totals } from "./selection.js"
  */
@@ -13,21 +15,27 @@ import { RangePicker, drawPicked } from "./picker.js";
 const AXIS_HEIGHT = 18;
 const TICK_SPACING = 80;
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600];
+/** A recording of this many seconds is read by the clock, rather than from its start. */
+const CLOCK_FROM = 600;
 
 export class Timeline {
   /**
    * @param {Profile} profile
    * @param {() => void} onChange
    */
-  constructor({ slices, seconds, unit }, onChange) {
+  constructor({ slices, seconds, unit, start: startsAt, changes }, onChange) {
     this.slices = slices;
     this.unit = unit;
     this.seconds = slices.reduce((last, { end }) => Math.max(last, end), seconds);
-    this.isShown = slices.some(({ start, end }) => end > start && end - start < 0.9 * this.seconds);
+    this.isShown =
+      !changes && slices.some(({ start, end }) => end > start && end - start < 0.9 * this.seconds);
+    this.columns = withGaps(slices, this.seconds);
+    /** When the recording started, in seconds since the epoch, if times are shown by the clock. */
+    this.clock = startsAt && this.seconds >= CLOCK_FROM ? Date.parse(startsAt) / 1000 : null;
     this.canvas = typedElement("timeline", HTMLCanvasElement);
     this.picker = new RangePicker(this.canvas, {
-      last: () => slices.length - 1,
-      under: (event) => this.sliceUnder(event),
+      last: () => this.columns.length - 1,
+      under: (event) => this.columnUnder(event),
       onChange,
     });
     /** @type {Totals | null} */
@@ -44,15 +52,34 @@ export class Timeline {
   get range() {
     const { ends } = this.picker;
     if (!ends) return null;
-    const [a, b] = ends.map((slice) => this.slices[slice]);
+    const [a, b] = ends.map((column) => this.columns[column]);
     return { start: Math.min(a.start, b.start), end: Math.max(a.end, b.end) };
   }
 
+  /** @returns {Settings} */
+  get settings() {
+    const { range } = this;
+    return { range: range ? [range.start, range.end].map((it) => +it.toFixed(4)).join("-") : "" };
+  }
+
+  /** @param {Settings} settings */
+  restore({ range }) {
+    const times = this.isShown ? rangeOf(range) : null;
+    const starts = this.columns.map(({ start }) => start);
+    const ends = this.columns.map(({ end }) => end);
+    this.picker.restore(times && [nearest(starts, times[0]), nearest(ends, times[1])]);
+  }
+
   /** @param {PointerEvent} event */
-  sliceUnder(event) {
+  columnUnder(event) {
     const time = (event.offsetX / this.canvas.clientWidth) * this.seconds;
-    const slice = this.slices.findIndex(({ end }) => end > time);
-    return slice < 0 ? this.slices.length - 1 : slice;
+    const column = this.columns.findIndex(({ end }) => end > time);
+    return column < 0 ? this.columns.length - 1 : column;
+  }
+
+  /** @param {number} time */
+  label(time) {
+    return this.clock === null ? formatOffset(time) : formatClock(this.clock + time);
   }
 
   /** @param {Totals} totals */
@@ -61,7 +88,7 @@ export class Timeline {
     const { range } = this;
     element("clear-range").hidden = !range;
     element("range").textContent = range
-      ? `Showing ${formatOffset(range.start)} to ${formatOffset(range.end)}`
+      ? `Showing ${this.label(range.start)} to ${this.label(range.end)}`
       : "Drag to select a time range";
     this.draw();
   }
@@ -107,7 +134,7 @@ export class Timeline {
         if (rate) context.fillRect(x, height, 1, -Math.max(1, (rate / peak) * (height - 4)));
       });
     }
-    if (this.slices.length < width / 8) {
+    if (this.slices.length < width / 16) {
       context.fillStyle = themeColour("panel");
       for (const { end } of this.slices) context.fillRect(this.xOf(end), 0, 1, height);
     }
@@ -130,10 +157,29 @@ export class Timeline {
     const step = TICK_SECONDS.find((each) => each >= least) ?? Math.ceil(least / 86400) * 86400;
     context.fillStyle = themeColour("muted");
     context.font = "11px system-ui, sans-serif";
-    for (let tick = 0; this.xOf(tick * step) < width - TICK_SPACING / 2; tick++) {
-      const x = this.xOf(tick * step);
-      context.fillRect(x, height, 1, 5);
-      context.fillText(formatOffset(tick * step), x + 4, height + 10);
+    // Ticks of the clock fall on round times of day.
+    const zone = new Date((this.clock ?? 0) * 1000).getTimezoneOffset() * 60;
+    const first = this.clock === null ? 0 : (step - ((this.clock - zone) % step)) % step;
+    for (let tick = 0; this.xOf(first + tick * step) < width - TICK_SPACING / 2; tick++) {
+      const time = first + tick * step;
+      context.fillRect(this.xOf(time), height, 1, 5);
+      context.fillText(this.label(time), this.xOf(time) + 4, height + 10);
     }
   }
+}
+
+/**
+ * Adds a span for each stretch with no samples, so that a drag which ends there takes no more.
+ * @param {Span[]} slices
+ * @param {number} seconds
+ */
+function withGaps(slices, seconds) {
+  const columns = [];
+  let reached = 0;
+  for (const slice of [...slices, { start: seconds, end: seconds }]) {
+    if (slice.start - reached > seconds / 1000) columns.push({ start: reached, end: slice.start });
+    columns.push(slice);
+    reached = Math.max(reached, slice.end);
+  }
+  return columns.slice(0, -1);
 }

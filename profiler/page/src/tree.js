@@ -5,6 +5,7 @@
 /**
  * @import { Comparison } from "./comparison.js"
  * @import { Stacks } from "./profile.js"
+ * @import { Walks } from "./walks.js"
  */
 
 /**
@@ -30,41 +31,24 @@ function firstWhere(low, high, test) {
   return low;
 }
 
-/**
- * @param {Stacks} stacks
- * @returns {(a: number, b: number) => number}
- */
-function innermostFirst({ starts, ownEnds, frames }) {
-  return (a, b) => {
-    let inA = ownEnds[a] - 1;
-    let inB = ownEnds[b] - 1;
-    for (; inA >= starts[a] && inB >= starts[b]; inA--, inB--) {
-      if (frames[inA] !== frames[inB]) return frames[inA] - frames[inB];
-    }
-    return inA - starts[a] - (inB - starts[b]);
-  };
-}
-
 export class Tree {
   /**
    * @param {Stacks} stacks
-   * @param {"top-down" | "bottom-up"} direction
+   * @param {Walks} walks
    */
-  constructor(stacks, direction) {
+  constructor(stacks, walks) {
     this.stacks = stacks;
-    this.isBottomUp = direction === "bottom-up";
-    /** Bottom-up starts from the code that the time belongs to, so it leaves wakers out. */
-    this.ends = this.isBottomUp ? stacks.ownEnds : stacks.starts.subarray(1);
+    this.walks = walks;
     /** The stack at each position. */
-    this.order = Uint32Array.from({ length: stacks.count }, (_, stack) => stack);
-    if (this.isBottomUp) this.order.sort(innermostFirst(stacks));
+    this.order = walks.order;
     /** The value before each position. */
-    this.sums = new Float64Array(stacks.count + 1);
-    this.offCpuSums = new Float64Array(stacks.count + 1);
-    /** In a comparison, the part of `sums` that is of the slow calls. */
-    this.slowSums = new Float64Array(stacks.count + 1);
+    this.sums = new Float64Array(this.order.length + 1);
+    this.offCpuSums = new Float64Array(this.sums.length);
+    /** In a comparison, the parts of `sums` that are of each side. */
+    this.beforeSums = new Float64Array(this.sums.length);
+    this.afterSums = new Float64Array(this.sums.length);
     /** @type {Branch} */
-    this.root = { from: 0, to: stacks.count, depth: 0 };
+    this.root = { from: 0, to: this.order.length, depth: 0 };
   }
 
   /** @param {Float64Array} byStack */
@@ -78,22 +62,21 @@ export class Tree {
   }
 
   /** @param {Comparison} comparison */
-  weighBoth({ both, slow }) {
-    this.weigh(both);
-    this.order.forEach((stack, at) => (this.slowSums[at + 1] = this.slowSums[at] + slow[stack]));
+  weighBoth({ before, after }) {
+    this.weigh(before.map((value, stack) => value + after[stack]));
+    this.order.forEach((stack, at) => {
+      this.beforeSums[at + 1] = this.beforeSums[at] + before[stack];
+      this.afterSums[at + 1] = this.afterSums[at] + after[stack];
+    });
   }
 
   /**
-   * What `branch` takes in the mean slow call, and in the mean usual one.
+   * What `branch` takes on each side of a comparison.
    * @param {Branch} branch
    */
-  means(branch) {
-    const [both, slow] = [
-      this.value(branch),
-      this.slowSums[branch.to] - this.slowSums[branch.from],
-    ];
-    // Rounding in the running sums must not invent a trace of time on the usual side.
-    return { slow, usual: both - slow > 1e-9 * this.value(this.root) ? both - slow : 0 };
+  pair({ from, to }) {
+    const { beforeSums, afterSums } = this;
+    return { before: beforeSums[to] - beforeSums[from], after: afterSums[to] - afterSums[from] };
   }
 
   /** @param {Branch} branch */
@@ -117,8 +100,7 @@ export class Tree {
 
   /** @param {number} position */
   depthAt(position) {
-    const stack = this.order[position];
-    return this.ends[stack] - this.stacks.starts[stack];
+    return this.walks.lengths[this.order[position]];
   }
 
   /**
@@ -137,10 +119,9 @@ export class Tree {
    * @param {number} depth 1 for the frames next to the root.
    */
   frameAt(position, depth) {
-    const stack = this.order[position];
     if (depth > this.depthAt(position)) return NO_FRAME;
-    const { starts, frames } = this.stacks;
-    return frames[this.isBottomUp ? this.ends[stack] - depth : starts[stack] + depth - 1];
+    const { frames, origins, step } = this.walks;
+    return frames[origins[this.order[position]] + step * (depth - 1)];
   }
 
   /**

@@ -2,7 +2,8 @@
 
 import { statSync } from "node:fs";
 
-import { Viewer, convert, launch, manyStacks } from "./support.js";
+import { convert, manyStacks } from "./support.js";
+import { Viewer, launch } from "./viewer.js";
 
 const ROUNDS = 21;
 
@@ -27,7 +28,7 @@ async function timed(key) {
     document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   }
   // A canvas draws lazily, and a copy makes it finish.
-  (await createImageBitmap(document.querySelector("#flame-canvas"))).close();
+  (await createImageBitmap(document.querySelector("#flame canvas"))).close();
   return performance.now() - start;
 }
 
@@ -39,6 +40,7 @@ const ACTIONS = {
   search: ["Escape", "/function_12"],
   "bottom-up": ["Escape", "1", "2"],
   "function table": ["1", "3"],
+  callers: ["1", "Escape", "ArrowDown", "ArrowDown", "4"],
 };
 for (const [action, keys] of Object.entries(ACTIONS)) {
   const times = [];

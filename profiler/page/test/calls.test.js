@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
 
-import { Viewer, convert, convertFixture, launch } from "./support.js";
+import { convert, convertFixture } from "./support.js";
+import { Viewer, launch } from "./viewer.js";
 
 const CALLS = convertFixture("format-2.pb.gz");
 
@@ -49,6 +50,20 @@ test("one click compares the mean slow call with the mean usual one", async () =
   assert.match(await viewer.selected(), /^all · 100.0%/);
 });
 
+test("the address holds the call, its lengths and the comparison", async () => {
+  viewer = await Viewer.open(browser, CALLS);
+  await viewer.page.selectOption("#call", "work");
+  await viewer.drag("#histogram", 0.5, 1.01);
+  await viewer.press("c");
+  const [range, figures] = [await viewer.text("#call-range"), await viewer.selected()];
+  await viewer.reload();
+  assert.deepEqual([await viewer.text("#call-range"), await viewer.selected()], [range, figures]);
+  await viewer.travel(-1);
+  assert.match(await viewer.text("#call-range"), /^Showing 5 calls/);
+  await viewer.travel(-1);
+  assert.match(await viewer.selected(), /^all · 100.0% · 995 ms/);
+});
+
 test("a running call can be shown, but is in no mean", async () => {
   viewer = await Viewer.open(browser, CALLS);
   await viewer.page.selectOption("#call", "fetch");
@@ -79,6 +94,6 @@ test("a waker has its own colour, and no time in the table or the bottom-up grap
   await viewer.press("2");
   assert.equal(await viewer.nameAt(0.5, 1), "[woken by b]");
   await viewer.press("3");
-  const selves = Object.fromEntries((await viewer.rows()).map((cells) => [cells[3], cells[0]]));
+  const selves = Object.fromEntries((await viewer.rows()).map((cells) => [cells[4], cells[0]]));
   assert.deepEqual([selves.lock, selves.flush], ["90.0%", undefined]);
 });

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { after, afterEach, test } from "node:test";
 
-import { Viewer, convert, launch, manyStacks } from "./support.js";
+import { convert, manyStacks } from "./support.js";
+import { VIEWPORTS, Viewer, launch } from "./viewer.js";
 
 const SHOP = convert(`shop;main;parse;alloc 10
 shop;main;parse;parse;lex 20
@@ -80,7 +81,7 @@ test("a wait for the GIL stands out, and takes no self time", async () => {
   const marker = await viewer.colourAt(0.9, 3);
   assert.ok(marker.red > marker.blue && marker.green > marker.blue);
   await viewer.page.click("#views >> text=Functions");
-  assert.equal((await viewer.rows()).find((cells) => cells[3] === "pay")?.[0], "100.0%");
+  assert.equal((await viewer.rows()).find((cells) => cells[4] === "pay")?.[0], "100.0%");
 });
 
 test("bottom-up starts from the running functions", async () => {
@@ -93,7 +94,7 @@ test("bottom-up starts from the running functions", async () => {
   assert.equal(await viewer.nameAt(0.3, 4), "shop");
 });
 
-test("the table sorts, counts recursion once, and leads to the graph", async () => {
+test("the table sorts, counts recursion once, and leads to callers and callees", async () => {
   viewer = await Viewer.open(browser, SHOP);
   await viewer.page.click("#views >> text=Functions");
   assert.deepEqual((await viewer.rows())[0], ["40.0%", "40.0%", "40", "alloc", ""]);
@@ -101,10 +102,38 @@ test("the table sorts, counts recursion once, and leads to the graph", async () 
   assert.deepEqual((await viewer.rows())[0].slice(0, 2), ["0.0%", "80.0%"]);
   await viewer.page.fill("#search", "parse");
   assert.deepEqual(await viewer.rows(), [["0.0%", "30.0%", "0", "parse", ""]]);
-  await viewer.page.fill("#search", "oper");
-  await viewer.page.click("#rows tr");
-  assert.ok(await viewer.page.isVisible("#flame"));
-  assert.equal(await viewer.text("#matches"), "20.0% match · 20 samples");
+  await viewer.search("");
+  await viewer.chooseFunction("alloc");
+  assert.equal(await viewer.text("#function-heading"), "alloc · total 40.0% · self 40.0%");
+  assert.equal(await viewer.nameAt(0.2, 1, "#callers"), "parse");
+  assert.equal(await viewer.nameAt(0.3, 1, "#callers"), "render");
+  assert.match(await viewer.text("#tooltip"), /30.0% · 30 samples · 75.0% of the function/);
+  assert.ok(await viewer.page.isHidden("#lines"));
+  await viewer.travel(-1);
+  assert.deepEqual((await viewer.rows())[0].slice(0, 2), ["0.0%", "80.0%"]);
+});
+
+test("a function's callers and callees are merged, and its namesakes are not", async () => {
+  const folded = `app;a;walk;leaf 10
+app;b;walk_[i];leaf 20
+app;b;walk;step;walk;leaf 30
+app;b;walk 15
+app;c;walk_[k];other_[k] 25
+`;
+  viewer = await Viewer.open(browser, convert(folded));
+  await viewer.clickAt(0.05, 3);
+  await viewer.page.click("#views >> text=Callers");
+  assert.equal(await viewer.text("#function-heading"), "walk · total 75.0% · self 15.0%");
+  assert.equal(await viewer.nameAt(0.99, 1, "#callers"), "b");
+  assert.match(await viewer.text("#tooltip"), /65 samples/);
+  assert.equal(await viewer.nameAt(0.99, 1, "#callees"), "leaf");
+  assert.match(await viewer.text("#tooltip"), /60 samples/);
+  await viewer.clickAt(0.5, 1, "#callees");
+  await viewer.reload();
+  assert.equal(await viewer.nameAt(0.01, 1, "#callees"), "leaf");
+  await viewer.clickAt(0.5, 1, "#callees");
+  await viewer.press("4");
+  assert.equal(await viewer.text("#function-heading"), "leaf · total 60.0% · self 60.0%");
 });
 
 test("the process filter narrows every view, and leaves a zoom that it empties", async () => {
@@ -113,7 +142,7 @@ test("the process filter narrows every view, and leaves a zoom that it empties",
   await viewer.page.selectOption("#process", { label: "worker · 20.0%" });
   assert.equal(await viewer.selected(), "all · 100.0% · 20 samples");
   assert.equal(await viewer.nameAt(0.1, 2), "run");
-  await viewer.page.click("#views >> text=Functions");
+  await viewer.press("3");
   assert.deepEqual((await viewer.rows())[0], ["100.0%", "100.0%", "20", "operator[]", ""]);
 });
 
@@ -126,18 +155,59 @@ test("the keyboard alone does everything", async () => {
   await viewer.press("Backspace");
   assert.match(await viewer.selected(), /^main/);
   await viewer.press("/", "l", "e", "x", "Enter");
-  assert.equal(await viewer.text("#matches"), "20.0% match · 20 samples");
+  assert.equal(await viewer.text("#matches"), "25.0% of the zoom · 20.0% of all");
   await viewer.press("Escape");
   assert.match(await viewer.selected(), /^all/);
   await viewer.press("Escape", "2", "ArrowDown");
   assert.equal(await viewer.text("#matches"), "");
   assert.match(await viewer.selected(), /^alloc/);
   await viewer.press("3", "ArrowDown", "Enter");
-  assert.equal(await viewer.page.inputValue("#search"), "^lex$");
-  await viewer.press("p", "ArrowDown", "Escape");
+  assert.match(await viewer.text("#function-heading"), /^lex /);
+  await viewer.press("p", "ArrowDown", "1");
   assert.equal(await viewer.selected(), "all · 100.0% · 80 samples");
+  await viewer.page.click("#theme");
+  await viewer.press("ArrowDown");
+  assert.match(await viewer.selected(), /^shop/);
   await viewer.press("?");
   assert.ok(await viewer.page.isVisible("#keys"));
+});
+
+test("the arrows pass over frames that are too narrow to see", async () => {
+  const folded = "app;a;x 5000\napp;b;x 1\napp;c;x 1\napp;d;y 4000\napp;d;y;hair 1\n";
+  viewer = await Viewer.open(browser, convert(folded));
+  await viewer.press("ArrowDown", "ArrowDown", "ArrowRight");
+  assert.match(await viewer.selected(), /^d /);
+  await viewer.press("ArrowDown", "ArrowDown");
+  assert.match(await viewer.selected(), /^y /);
+  await viewer.press("ArrowLeft");
+  assert.match(await viewer.selected(), /^x · 55.5%/);
+});
+
+test("a double click low in a scrolled graph stays on its frame", async () => {
+  const tower = (name, depth) => Array.from({ length: depth }, (_, at) => name + at).join(";");
+  const folded = `${tower("deep", 200)} 1\n${tower("low", 50)} 1\n`;
+  viewer = await Viewer.open(browser, convert(folded), { viewport: VIEWPORTS[1] });
+  await viewer.page.$eval("#flame", (box) => box.scrollTo(0, 400));
+  for (const row of [28, 2]) {
+    await viewer.page.waitForFunction(() => new Promise(requestAnimationFrame));
+    const name = await viewer.nameAt(0.75, row);
+    await viewer.clickAt(0.75, row);
+    await viewer.clickAt(0.75, row);
+    assert.equal(await viewer.text("#frame b"), name);
+  }
+});
+
+test("an address that fits no part of the page opens it whole", async () => {
+  const hashes = [
+    "#view=__proto__&zoom=1.3.other&range=1-2&process=gone&thread=x/1&side=after&call=f",
+    "#zoom=99999.1e9.x&range=.-.&sort=constructor&%=%",
+  ];
+  viewer = await Viewer.open(browser, SHOP);
+  for (const hash of hashes) {
+    await viewer.close();
+    viewer = await Viewer.open(browser, SHOP, {}, hash);
+    assert.equal(await viewer.selected(), "all · 100.0% · 100 samples");
+  }
 });
 
 test("the theme follows the system, and can be switched", async () => {
@@ -165,11 +235,30 @@ test("hostile names stay text", async () => {
   for (const index of names.keys()) {
     await viewer.press("3");
     assert.deepEqual((await viewer.rows()).map((row) => row[3]).sort(), names.toSorted());
-    await viewer.page.locator("#rows tr").nth(index).click();
-    assert.equal(await viewer.text("#matches"), "12.5% match · 1 sample");
-    await viewer.press("Escape");
+    const name = (await viewer.rows())[index][3];
+    await viewer.page.locator("#functions tbody tr").nth(index).click();
+    await viewer.reload();
+    assert.equal(await viewer.text("#function-heading"), `${name} · total 12.5% · self 12.5%`);
   }
   assert.equal(await viewer.page.locator("img, script").count(), 2, "the data and our script");
+});
+
+test("hostile names stay text in the picture", async () => {
+  const names = [
+    "</script><script>console.log('ran')</script>",
+    "]]><img src=x>",
+    "&amp\"'",
+    "火焰🔥",
+  ];
+  viewer = await Viewer.open(browser, convert(names.map((it) => `${it} 1\n`).join(""), "svg"));
+  for (const name of names) {
+    assert.equal(await viewer.search(name), "25.0% match · 1 sample");
+    await viewer.clickBox(name);
+    await viewer.reload();
+    assert.equal(await viewer.text("#details"), `${name} (1 sample, 25.00%)`);
+    await viewer.page.click("#reset-zoom");
+  }
+  assert.equal(await viewer.page.locator("img, script").count(), 1);
 });
 
 test("the page's policy forbids fetching", async () => {
@@ -201,6 +290,11 @@ test("100,000 distinct stacks add up in every view", async () => {
   assert.match(await viewer.selected(), /^leaf_\d+ · 1\.0% · 2,001 samples/);
   await viewer.press("3");
   assert.deepEqual((await viewer.rows())[0].slice(0, 3), ["1.0%", "1.0%", "2,001"]);
+  await viewer.press("Enter");
+  assert.match(await viewer.selected(), /^leaf_\d+ · 1\.0% · 2,001 samples/);
+  await viewer.close();
+  viewer = await Viewer.open(browser, convert(folded, "svg"));
+  assert.equal(await viewer.search("leaf_"), "100.0% match · 199,999 samples");
 });
 
 test("a damaged file says so", async () => {

@@ -3,11 +3,12 @@
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
 
-import { Viewer, buildKnown, launch, record } from "./support.js";
+import { build, record } from "./support.js";
+import { Viewer, launch } from "./viewer.js";
 
-const [early, late] = [buildKnown("early"), buildKnown("late")];
-// Each phase fills a time slice of its own, however slow the machine is.
-const script = 'timeout 2.5 "$0" split 60000; timeout 2.5 "$1" deep 60000 5; "$1" deep 50 5';
+const [early, late] = [build("known", "early"), build("known", "late")];
+// Each phase fills time slices of its own, however slow the machine is.
+const script = 'timeout 1.2 "$0" split 60000; timeout 1.2 "$1" deep 60000 5; "$1" deep 50 5';
 const phases = record(["--", "sh", "-c", script, early, late]);
 
 const browser = await launch();
@@ -16,10 +17,15 @@ let viewer;
 afterEach(() => viewer.close());
 after(() => browser.close());
 
+/** @param {string} figures */
+function samplesIn(figures) {
+  const [, digits] = /^all · [\d.]+% · ([\d,]+) sample/.exec(figures) ?? [];
+  return Number(digits.replaceAll(",", ""));
+}
+
 /** The samples that the graph shows. */
 async function shownSamples() {
-  const [, digits] = /^all · 100\.0% · ([\d,]+) sample/.exec(await viewer.selected()) ?? [];
-  return Number(digits.replaceAll(",", ""));
+  return samplesIn(await viewer.selected());
 }
 
 test("the totals, the accounting and the table are the recording's", async () => {
@@ -53,14 +59,18 @@ test("dragging on the timeline selects the range that the graph shows", async ()
 
 test("the keyboard steps through time slices that add up to the whole", async () => {
   viewer = await Viewer.open(browser, phases.path);
-  await viewer.press("r", "ArrowRight");
-  const bySlice = new Map();
-  while (!bySlice.has(await viewer.text("#range"))) {
-    bySlice.set(await viewer.text("#range"), await shownSamples());
-    await viewer.press("ArrowRight");
-  }
-  assert.ok(bySlice.size >= 3);
-  const sum = [...bySlice.values()].reduce((a, b) => a + b);
+  await viewer.press("r");
+  const bySlice = await viewer.page.evaluate(() => {
+    const seen = new Map();
+    const text = (id) => document.getElementById(id).textContent;
+    for (let size = -1; size < seen.size; seen.set(text("range"), text("frame"))) {
+      size = seen.size;
+      document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
+    }
+    return [...seen.values()];
+  });
+  assert.ok(bySlice.length >= 100, `${bySlice.length} slices`);
+  const sum = bySlice.reduce((all, figures) => all + samplesIn(figures), 0);
   assert.equal(sum, phases.stats.samples);
   await viewer.press("Shift+Home");
   assert.equal(await shownSamples(), sum);
@@ -81,24 +91,4 @@ test("the process filter takes a name or a pid, and combines with the range", as
   assert.equal(samples[1] + samples[2], samples[0]);
   await viewer.dragTimeline(0.01, 0.02);
   assert.ok(await viewer.page.isVisible("text=No samples in this process and time range"));
-});
-
-test("wall time is in seconds, and waiting is blue", async () => {
-  const wall = record(["--mode", "wall", "--", early, "wall", "1200"]);
-  viewer = await Viewer.open(browser, wall.path);
-  const [, seconds] = /^all · 100\.0% · ([\d.]+) s · /.exec(await viewer.selected()) ?? [];
-  assert.ok(Math.abs(Number(seconds) / (wall.sum(/./) / 1e6) - 1) < 0.01, seconds);
-  const { red, blue } = await viewer.colourAt(0.75, 3);
-  assert.ok(blue > red + 30);
-  assert.match(await viewer.text("#legend"), /off CPU.*wait state/);
-  await viewer.press("3");
-  await viewer.page.click("th button[value=self]");
-  assert.doesNotMatch((await viewer.rows())[0][3] ?? "", /^\[/, "self time goes to code");
-});
-
-test("a profile without samples says so", async () => {
-  viewer = await Viewer.open(browser, record(["-d", "0.1", "--comm", "no-such-name"]).path);
-  assert.equal(await viewer.text("#notice"), "This profile has no samples.");
-  await viewer.press("ArrowDown", "Enter", "2", "3", "/", "a");
-  assert.deepEqual(await viewer.rows(), []);
 });

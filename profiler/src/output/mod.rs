@@ -5,6 +5,7 @@ mod callers;
 pub mod calls;
 mod destination;
 pub mod diff;
+mod embed;
 mod folded;
 mod format;
 mod html;

@@ -1,4 +1,4 @@
-//! The SVG.
+//! The SVG's markup. Its script is tested in a browser, in `profiler/page/test`.
 
 use std::collections::BTreeSet;
 
@@ -65,25 +65,4 @@ fn a_huge_graph_keeps_its_widest_boxes_and_stays_small() {
     assert!(svg.len() < 14 << 20 && svg.contains("are left out"));
     assert_near(boxes(&svg, "leaf")[0].percent, 50.0, 0.001);
     assert_eq!(boxes(&svg, "f1999").len(), 1);
-}
-
-/// The boxes are ours and the script is inferno's, so an upgrade could part them.
-#[test]
-fn zoom_and_search_work_in_a_browser() {
-    let folder = Folder::with_folded("main;narrow;leaf 25\nmain;wide 75\n");
-    folder.run("report in.folded -o out.svg");
-    let user = "<script>addEventListener('load', () => setTimeout(() => {
-        search('^wide');
-        document.documentElement.setAttribute('found', matchedtxt.textContent);
-        const narrow = [...frames.children].find((box) => box.textContent.startsWith('narrow'));
-        narrow.querySelector('rect').dispatchEvent(new MouseEvent('click', { bubbles: true }));
-    }, 100))</script></svg>";
-    let page = folder.read("out.svg");
-    folder.write("used.svg", page.trim_end().strip_suffix("</svg>").unwrap().to_owned() + user);
-    let used = folder.shell(
-        "chromium --headless --no-sandbox --host-resolver-rules='MAP * ~NOTFOUND' \
-         --user-data-dir=browser --virtual-time-budget=1000 --dump-dom \"file://$PWD/used.svg\"",
-    );
-    assert!(used.contains("found=\"Matched: 75"), "{used}");
-    assert_near(boxes(&used.replace("<g class=\"\">", "<g>"), "leaf")[0].percent, 100.0, 0.001);
 }

@@ -1,37 +1,45 @@
 //! The profile as the page's script reads it. `page/src/profile.js` has the same types.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use super::changes::Changes;
 use super::latencies::Latencies;
+use super::samples::Samples;
+use super::sources::{self, Source};
+use super::stacks::{FrameKey, Stacks};
+use super::waits::Waits;
+use crate::output::diff;
+use crate::output::embed::{PackedStacks, Unit};
+use crate::profile::compare::Comparison;
 use crate::profile::{
-    Accounting, FrameKind, Measure, Profile, Row, RowKey, ShownFrame, ShownFrameId, ShownFrames,
-    Slice, Tally, rows_by_location,
+    Accounting, FrameKind, Profile, Row, RowKey, ShownFrame, ShownFrames, StackId, rows_by_location,
 };
 use crate::text::printable;
 
 #[derive(Serialize)]
-pub struct Data {
-    subject: String,
-    measure: String,
+#[serde(rename_all = "camelCase")]
+pub struct Data<'a> {
+    title: String,
     subtitle: String,
     start: Option<String>,
     seconds: f64,
     unit: String,
     accounting: Accounting,
-    #[serde(rename = "accountsTime")]
     accounts_time: bool,
     frames: Vec<PageFrame>,
-    functions: Vec<PageFunction>,
-    stacks: Vec<u32>,
-    processes: Vec<Process>,
-    slices: Vec<Span>,
-    samples: Samples,
+    #[serde(serialize_with = "names_and_files")]
+    functions: Vec<Row>,
+    pub sources: Vec<Source<'a>>,
+    stacks: PackedStacks,
+    /// For each stack, how far from its end the frame is that gets its self time.
+    own_frames: Vec<Option<u32>>,
+    #[serde(flatten)]
+    samples: Samples<'a>,
     latencies: Option<Latencies>,
+    waits: Option<Waits>,
+    changes: Option<Changes<'a>>,
 }
 
 #[derive(Serialize)]
@@ -39,113 +47,81 @@ struct PageFrame {
     name: String,
     kind: &'static str,
     function: Option<usize>,
+    /// An index into the sources, and a line's number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<(usize, u32)>,
 }
 
-#[derive(Serialize)]
-struct PageFunction {
-    name: String,
-    file: String,
-    #[serde(rename = "isCode")]
-    is_code: bool,
-}
-
-#[derive(Serialize)]
-struct Process {
-    name: String,
-    pid: u32,
-}
-
-#[derive(Serialize)]
-struct Span {
-    start: f64,
-    end: f64,
-}
-
-/// The samples are stored in columns, which compress well.
-#[derive(Default, Serialize)]
-struct Samples {
-    stack: Vec<u32>,
-    process: Vec<usize>,
-    slice: Vec<usize>,
-    value: Vec<u64>,
-    /// An index into the groups of [`Latencies`]. The column is empty if there are no calls.
-    group: Vec<usize>,
-}
-
-/// A frame, and its row in the function table. A root frame has none.
-type FrameKey = (ShownFrameId, Option<usize>);
-
-impl Data {
-    pub fn new(profile: &Profile) -> Self {
-        let frames = ShownFrames::new(profile);
+impl<'a> Data<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let (meta, shown) = (&profile.meta, ShownFrames::new(profile));
         let (rows, by_location) = rows_by_location(profile, RowKey::Function);
-        let stacks = Stacks::new(profile, &frames, &by_location);
-        let slices: Vec<_> = Vec::from_iter(BTreeSet::from_iter(
-            profile.samples.iter().map(|sample| bounds(profile[sample.slice])),
-        ));
+        let stacks = Stacks::new(profile, &shown, &by_location);
+        let samples = Samples::new(profile, stacks.of_sample);
+        let sources = sources::named_by(&stacks.frames);
 
-        let mut processes = IndexSet::<_, RandomState>::default();
-        let mut groups = IndexSet::<_, RandomState>::default();
-        let mut tallies = BTreeMap::<_, Tally>::new();
-        for (sample, &stack) in profile.samples.iter().zip(&stacks.of_sample) {
-            let process = (profile.comm(sample), profile[sample.thread].pid);
-            let slice = slices.partition_point(|&other| other < bounds(profile[sample.slice]));
-            let group = groups.insert_full(profile[sample.thread].call.as_ref()).0;
-            *tallies.entry((stack, processes.insert_full(process).0, slice, group)).or_default() +=
-                sample.tally;
-        }
-        let meta = &profile.meta;
-        let (unit, is_weight) = match meta.unit() {
-            unit if unit == "microseconds" && !matches!(meta.measure, Measure::Other { .. }) => {
-                ("nanoseconds".to_owned(), true)
+        // A function that the filters left in no stack must not travel with the page.
+        let mut functions = IndexSet::<usize, RandomState>::default();
+        let frame = |key: &FrameKey<'_>| {
+            let frame = &shown[key.shown];
+            let row = key.function.filter(|_| frame.kind != Some(FrameKind::Waker));
+            let source = |path| sources.partition_point(|source| source.path < path);
+            PageFrame {
+                name: frame.name.clone(),
+                kind: kind_name(frame),
+                function: row.map(|row| functions.insert_full(row).0),
+                line: key.line.map(|(path, number)| (source(path), number)),
             }
-            // Sampled at a frequency, events have samples of different weights.
-            _ if matches!(meta.measure, Measure::Event(_)) => (meta.measure.name(), true),
-            unit => (unit, false),
         };
-        let mut samples = Samples::default();
-        let latencies = Latencies::new(meta, groups);
-        for ((stack, process, slice, group), tally) in tallies {
-            samples.group.extend(latencies.is_some().then_some(group));
-            samples.stack.push(stack);
-            samples.process.push(process);
-            samples.slice.push(slice);
-            samples.value.push(if is_weight { tally.weight } else { meta.value(tally) });
-        }
-
-        let frame = |&(id, function): &FrameKey| PageFrame {
-            name: frames[id].name.clone(),
-            kind: kind_name(&frames[id]),
-            function: function.filter(|_| frames[id].kind != Some(FrameKind::Waker)),
-        };
-        let function =
-            |row: Row| PageFunction { name: row.name, file: row.file, is_code: row.kind.is_code() };
+        let frames = stacks.frames.iter().map(frame).collect();
         Self {
-            subject: printable(&meta.subject).into_owned(),
-            measure: meta.measure.name(),
+            title: match printable(&meta.subject) {
+                subject if subject.is_empty() => meta.measure.name(),
+                subject => format!("{}: {subject}", meta.measure.name()),
+            },
             subtitle: profile.subtitle(),
             start: meta.start.map(|start| humantime::format_rfc3339_seconds(start).to_string()),
             seconds: meta.duration.as_secs_f64(),
-            unit,
+            unit: Unit::of(meta).name,
             accounting: profile.outcomes(),
             accounts_time: meta.measure.is_wait(),
-            frames: stacks.frames.iter().map(frame).collect(),
-            functions: rows.into_iter().map(function).collect(),
+            frames,
+            functions: functions.into_iter().map(|row| rows[row].clone()).collect(),
+            sources,
             stacks: stacks.packed,
-            processes: (processes.into_iter())
-                .map(|(name, pid)| Process { name: printable(name).into_owned(), pid })
-                .collect(),
-            slices: (slices.into_iter())
-                .map(|[start, end]| Span { start: start.as_secs_f64(), end: end.as_secs_f64() })
-                .collect(),
+            own_frames: stacks.originals.iter().map(|&stack| own_frame(profile, stack)).collect(),
+            latencies: Latencies::new(meta, samples.groups.iter().copied()),
             samples,
-            latencies,
+            waits: meta.measure.is_wait().then(|| Waits::new(profile, &stacks.originals)),
+            changes: None,
+        }
+    }
+
+    pub fn of_comparison(comparison: &'a Comparison) -> Self {
+        let both = Self::new(&comparison.both);
+        Self {
+            title: diff::title(comparison),
+            subtitle: format!("Total {}", diff::total(comparison)),
+            // One histogram of both sides' calls would describe neither.
+            latencies: None,
+            changes: Some(Changes::new(comparison, both.functions.iter())),
+            ..both
         }
     }
 }
 
-fn bounds(slice: Slice) -> [std::time::Duration; 2] {
-    [slice.start, slice.end]
+fn names_and_files<S: Serializer>(rows: &[Row], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Function<'a> {
+        name: &'a str,
+        file: &'a str,
+    }
+    serializer.collect_seq(rows.iter().map(|row| Function { name: &row.name, file: &row.file }))
+}
+
+fn own_frame(profile: &Profile, stack: StackId) -> Option<u32> {
+    let depth = profile.own_frame(&profile[stack])?;
+    Some((profile.functions_of(stack).count() - depth) as u32)
 }
 
 fn kind_name(frame: &ShownFrame) -> &'static str {
@@ -162,54 +138,5 @@ fn kind_name(frame: &ShownFrame) -> &'static str {
         FrameKind::Wait if frame.is_stolen() => "stolen",
         FrameKind::Wait => "wait",
         FrameKind::Waker => "waker",
-    }
-}
-
-/// The distinct stacks, root frames included, sorted.
-struct Stacks {
-    /// The frames, in the order of their names.
-    frames: Vec<FrameKey>,
-    /// For each stack: how many frames it shares with the one before, how many follow, and those.
-    packed: Vec<u32>,
-    of_sample: Vec<u32>,
-}
-
-impl Stacks {
-    fn new(profile: &Profile, frames: &ShownFrames<'_>, rows: &[Vec<usize>]) -> Self {
-        let mut keys = IndexSet::<FrameKey, RandomState>::default();
-        let mut unsorted: Vec<Vec<u32>> = Vec::new();
-        let mut known = HashMap::default();
-        let mut of_sample = Vec::with_capacity(profile.samples.len());
-        for sample in &profile.samples {
-            let roots = frames.roots(sample.thread);
-            of_sample.push(*known.entry((roots, sample.stack)).or_insert_with(|| {
-                let rows = profile[sample.stack].iter().flat_map(|id| &rows[id.0 as usize]);
-                let code = frames.stack(sample.stack).zip(rows.copied().map(Some));
-                let all = roots.iter().map(|&root| (root, None)).chain(code);
-                unsorted.push(all.map(|key| keys.insert_full(key).0 as u32).collect());
-                unsorted.len() as u32 - 1
-            }));
-        }
-
-        let mut sorted_keys = Vec::from_iter(keys.iter().copied());
-        sorted_keys.sort_unstable();
-        let rank = |key| sorted_keys.partition_point(|other| other < key) as u32;
-        let ranks: Vec<_> = keys.iter().map(rank).collect();
-        unsorted.iter_mut().flatten().for_each(|frame| *frame = ranks[*frame as usize]);
-
-        let mut order = Vec::from_iter(0..unsorted.len());
-        order.sort_unstable_by_key(|&index| &unsorted[index]);
-        let (mut packed, mut ids) = (Vec::new(), vec![0; unsorted.len()]);
-        let mut previous: &[u32] = &[];
-        for (id, equal) in (0..).zip(order.chunk_by(|&a, &b| unsorted[a] == unsorted[b])) {
-            let stack = &unsorted[equal[0]];
-            let shared = previous.iter().zip(stack).take_while(|(a, b)| a == b).count();
-            packed.extend([shared as u32, (stack.len() - shared) as u32]);
-            packed.extend_from_slice(&stack[shared..]);
-            equal.iter().for_each(|&index| ids[index] = id);
-            previous = stack;
-        }
-        of_sample.iter_mut().for_each(|stack| *stack = ids[*stack as usize]);
-        Self { frames: sorted_keys, packed, of_sample }
     }
 }

@@ -2,41 +2,51 @@
 //!
 //! The script and the styles are in `page/src`.
 
+mod changes;
 mod data;
 mod latencies;
+mod samples;
+mod sources;
+mod stacks;
+mod waits;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use base64::prelude::BASE64_STANDARD;
-use base64::write::EncoderWriter;
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
+use super::embed::{self, page_file};
 use crate::profile::Profile;
+use crate::profile::compare::Comparison;
+use data::Data;
 
-macro_rules! page_file {
-    ($name:literal) => {
-        include_str!(concat!("../../../page/src/", $name))
-    };
-}
-
-/// These files are joined into one module, with no bundler, so no two may declare the same name.
 const MODULES: &[&str] = &[
     page_file!("dom.js"),
     page_file!("format.js"),
+    page_file!("embedded.js"),
+    page_file!("query.js"),
+    page_file!("address.js"),
     page_file!("profile.js"),
     page_file!("selection.js"),
+    page_file!("walks.js"),
     page_file!("tree.js"),
+    page_file!("scene.js"),
     page_file!("palette.js"),
+    page_file!("header.js"),
     page_file!("comparison.js"),
+    page_file!("sides.js"),
     page_file!("paint.js"),
     page_file!("flame.js"),
     page_file!("picker.js"),
     page_file!("timeline.js"),
     page_file!("histogram.js"),
+    page_file!("tasks.js"),
+    page_file!("filters.js"),
     page_file!("table.js"),
-    page_file!("processes.js"),
-    page_file!("header.js"),
+    page_file!("functions.js"),
+    page_file!("waits.js"),
+    page_file!("lines.js"),
+    page_file!("views.js"),
+    page_file!("callers.js"),
+    page_file!("keys.js"),
     page_file!("main.js"),
 ];
 
@@ -50,22 +60,29 @@ const HEAD: &str = r#"<!doctype html>
 "#;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "{HEAD}<style>\n{}</style>\n{}", page_file!("page.css"), page_file!("body.html"))?;
-    write!(out, r#"<script id="profile" type="application/gzip">"#)?;
-    write_data(profile, out)?;
-    writeln!(out, "</script>\n<script type=\"module\">")?;
-    for line in MODULES.iter().flat_map(|module| module.lines()) {
-        if !line.starts_with("import ") {
-            writeln!(out, "{line}")?;
-        }
-    }
-    writeln!(out, "</script>\n</html>")
+    write_page(&Data::new(profile), out)
 }
 
-/// In base64, nothing that a profile holds can be taken for markup.
-fn write_data(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let text = EncoderWriter::new(out, &BASE64_STANDARD);
-    let mut json = BufWriter::new(GzEncoder::new(text, Compression::new(3)));
-    serde_json::to_writer(&mut json, &data::Data::new(profile))?;
-    json.into_inner()?.finish()?.finish().map(drop)
+/// Also embeds the source text around each sampled line. `folders` are searched for it first.
+pub fn write_with_source(
+    profile: &Profile,
+    folders: &[PathBuf],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut data = Data::new(profile);
+    sources::embed_text(&mut data.sources, &profile.meta, folders);
+    write_page(&data, out)
+}
+
+pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    write_page(&Data::of_comparison(comparison), out)
+}
+
+fn write_page(data: &Data<'_>, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{HEAD}<style>\n{}</style>\n{}", page_file!("page.css"), page_file!("body.html"))?;
+    write!(out, r#"<script id="profile" type="application/gzip">"#)?;
+    embed::write_data(data, out)?;
+    writeln!(out, "</script>\n<script type=\"module\">")?;
+    embed::write_script(MODULES, out)?;
+    writeln!(out, "</script>\n</html>")
 }

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use super::colours::{Colour, SCRIPT_OUTLINE};
 use super::layout::{self, Node};
 use super::page::{Page, Paint};
+use super::search::{SearchData, Side};
+use crate::output::diff;
 use crate::profile::ShownFrames;
 use crate::profile::compare::{Change, Comparison, Pair};
 
@@ -47,10 +49,19 @@ pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     if comparison.both.has_script_frames() {
         legend.push((SCRIPT_OUTLINE, "outline: script"));
     }
+    let side = |weight: fn(&Pair) -> u64, percent| Side {
+        values: stacks.iter().map(|(_, pair)| weight(pair)).collect(),
+        percent,
+    };
+    let sides = vec![
+        side(|pair| pair.before.weight, 100.0),
+        side(|pair| pair.after.weight, diff::later_percent(comparison)),
+    ];
     Page {
-        title: format!("{}: change in share", comparison.both.meta.measure.name()),
+        title: format!("{}; total {}", diff::title(comparison), diff::total(comparison)),
         subtitle: format!("{before} → {after}"),
         legend,
+        search: SearchData::new(&frames, &stacks, sides, String::new()),
     }
     .write(&layout, paint, out)
 }

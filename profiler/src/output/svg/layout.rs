@@ -20,6 +20,8 @@ pub struct Node<'a, T> {
     pub width: u64,
     /// The stacks that pass through this box.
     pub stacks: &'a [(Box<[ShownFrameId]>, T)],
+    /// Where those start among all stacks.
+    pub first_stack: usize,
 }
 
 pub struct Layout<'a, T> {
@@ -61,6 +63,7 @@ pub fn place<'a, T>(
             x: edges[start],
             width,
             stacks: &stacks[start..end],
+            first_stack: start,
         });
 
         let mut next = start;

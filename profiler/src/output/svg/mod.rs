@@ -4,14 +4,17 @@ mod colours;
 pub mod differential;
 mod layout;
 mod page;
+mod search;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use super::embed::Unit;
 use crate::profile::{FrameKind, Measure, Profile, ShownFrameId, ShownFrames, Tally};
 use colours::{Activity, Colour, Hue, SCRIPT_OUTLINE};
 use layout::Node;
 use page::{Page, Paint};
+use search::{SearchData, Side};
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let frames = ShownFrames::new(profile);
@@ -33,7 +36,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         let outline = script_outline(&frames, node.frame).filter(|_| hue == Hue::Both);
         Paint { name, details, colour: hue.shade(name), outline }
     };
-    Page { title: profile.meta.title(), subtitle: profile.subtitle(), legend }
+    let unit = Unit::of(&profile.meta);
+    let values = stacks.iter().map(|&(_, tally)| unit.value(tally)).collect();
+    let search = SearchData::new(&frames, &stacks, vec![Side { values, percent: 100.0 }], unit.name);
+    Page { title: profile.meta.title(), subtitle: profile.subtitle(), legend, search }
         .write(&layout, paint, out)
 }
 
