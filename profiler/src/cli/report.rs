@@ -40,6 +40,12 @@ pub struct ReportArgs {
     /// Give each source line its own row and frame; lines that were not recorded are looked up
     #[arg(long, help_heading = OUTPUT)]
     pub lines: bool,
+    /// Put the source text around each sampled line in the HTML page; implies --lines
+    #[arg(long, help_heading = OUTPUT)]
+    pub embed_source: bool,
+    /// Look for that text here, by the ends of its recorded paths; repeatable
+    #[arg(long, value_name = "DIR", requires = "embed_source", value_parser = values::folder, help_heading = OUTPUT)]
+    pub source_dir: Vec<PathBuf>,
     #[command(flatten)]
     pub debug_dirs: DebugDirs,
     #[command(flatten)]

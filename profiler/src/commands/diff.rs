@@ -21,7 +21,9 @@ pub fn run(args: DiffArgs) -> Result<ExitCode> {
     let mut selection = args.selection.into_selection()?;
     let outputs = Outputs::prepare(args.output.into_request(), "-")?;
     if !outputs.formats().all(|format| diff::FORMATS.contains(&format)) {
-        bail!(UsageError("diff writes text (.txt), svg (.svg) or folded (.folded)".into()));
+        bail!(UsageError(
+            "diff writes text (.txt), svg (.svg), html (.html) or folded (.folded)".into()
+        ));
     }
     let spans = [args.before_span, args.after_span];
     let [(before, first), (after, second)] = load(args.before, args.after, spans, &mut selection)?;

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::bail;
+
 use crate::cli::report::ReportArgs;
 use crate::output::text::{self, Sort};
-use crate::output::{Format, Outputs};
+use crate::output::{Format, Outputs, html};
 use crate::profile::{Profile, Slices};
+use crate::usage::UsageError;
 use crate::{input, symbols};
 
 /// A whole machine has many binaries with no debug info.
@@ -15,7 +18,10 @@ const MOST_PROBLEMS: usize = 3;
 pub fn run(args: ReportArgs) -> anyhow::Result<ExitCode> {
     let mut selection = args.selection.into_selection()?;
     let outputs = Outputs::prepare(args.output.into_request(), "-")?;
-    let wants_lines = args.lines || args.sort == Some(Sort::Line);
+    if args.embed_source && !outputs.formats().any(|it| it == Format::Html) {
+        bail!(UsageError("--embed-source is for the HTML page; add -o page.html".into()));
+    }
+    let wants_lines = args.lines || args.embed_source || args.sort == Some(Sort::Line);
     selection.options.lines = wants_lines;
     selection.keeps_addresses = wants_lines || outputs.formats().any(|it| it == Format::Pprof);
     selection.slices = outputs.formats().map(Format::slices).max().unwrap_or(Slices::None);
@@ -32,6 +38,9 @@ pub fn run(args: ReportArgs) -> anyhow::Result<ExitCode> {
         let shown = profile.view(format.frame_view(args.frames));
         match format {
             Format::Text => text::write(&shown, layout, out),
+            Format::Html if args.embed_source => {
+                html::write_with_source(&shown, &args.source_dir, out)
+            }
             format => format.write(&shown, out),
         }
     })?;

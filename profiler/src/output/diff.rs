@@ -1,12 +1,12 @@
-//! Writes a comparison: as a table, a differential flame graph, or folded text with two counts.
+//! Writes a comparison: as a table, a differential flame graph, a page, or folded text with two counts.
 
 use std::io::{self, Write};
 
-use super::{Format, folded, svg};
+use super::{Format, folded, html, svg};
 use crate::profile::ShownFrames;
 use crate::profile::compare::{Amounts, Basis, Change, Comparison, Per};
 
-pub const FORMATS: [Format; 3] = [Format::Text, Format::Svg, Format::Folded];
+pub const FORMATS: [Format; 4] = [Format::Text, Format::Svg, Format::Html, Format::Folded];
 
 /// `format` is one of [`FORMATS`]. The table has at most `rows` rows.
 pub fn write(
@@ -17,6 +17,7 @@ pub fn write(
 ) -> io::Result<()> {
     match format {
         Format::Svg => svg::differential::write(comparison, out),
+        Format::Html => html::write_comparison(comparison, out),
         Format::Folded => write_folded(comparison, out),
         _ => write_table(comparison, rows, out),
     }
@@ -69,6 +70,23 @@ fn write_table(comparison: &Comparison, rows: usize, out: &mut dyn Write) -> io:
         )?;
     }
     Ok(())
+}
+
+/// A picture's title, which says what its percentages are of.
+pub fn title(comparison: &Comparison) -> String {
+    let measure = comparison.both.meta.measure.name();
+    match comparison.basis {
+        Basis::Share => format!("{measure}: change in share"),
+        Basis::Time => format!("{measure}: change, in percent of the earlier total"),
+    }
+}
+
+/// The percentage that the whole later side makes.
+pub fn later_percent(comparison: &Comparison) -> f64 {
+    match comparison.basis {
+        Basis::Share => 100.0,
+        Basis::Time => comparison.total.after,
+    }
 }
 
 /// How the total changed, as in `+101.3%, from 1.00 s to 2.01 s per run`.

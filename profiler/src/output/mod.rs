@@ -8,7 +8,7 @@ pub mod diff;
 mod embed;
 mod folded;
 mod format;
-mod html;
+pub mod html;
 mod outputs;
 pub mod pprof;
 pub mod rescue;

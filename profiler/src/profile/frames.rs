@@ -8,7 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::names::{shown_name, with_id};
 use super::{
-    FrameKind, GIL_WAIT, GroupBy, Line, Profile, STOLEN, Sample, StackId, Thread, ThreadId,
+    FrameKind, GIL_WAIT, GroupBy, Line, LocationId, Profile, STOLEN, Sample, StackId, Thread,
+    ThreadId,
 };
 
 /// An index into [`ShownFrames::all`]. Ids are in the order of the names.
@@ -115,6 +116,11 @@ impl<'a> ShownFrames<'a> {
     /// The thread's root frames: none, one or two.
     pub fn roots(&self, thread: ThreadId) -> &[ShownFrameId] {
         &self.by_thread[thread.0 as usize]
+    }
+
+    /// One frame for each of the location's lines.
+    pub fn location(&self, location: LocationId) -> &[ShownFrameId] {
+        &self.by_location[location.0 as usize]
     }
 
     /// The frames under the roots, outermost first.

@@ -164,7 +164,7 @@ impl Profile {
     /// The depth of the frame that gets a stack's self time, with inlined frames counted: its
     /// innermost code. Every wait ends in the scheduler, so a wait goes to the code that asked for
     /// it, which is user code wherever there is any.
-    pub(super) fn own_frame(&self, stack: &[LocationId]) -> Option<usize> {
+    pub fn own_frame(&self, stack: &[LocationId]) -> Option<usize> {
         let (mut frame, mut code, mut unscheduled, mut user) = (None, None, None, None);
         let (mut is_wait, mut is_scheduling) = (false, false);
         let frames = stack.iter().flat_map(|&id| self[id].lines.iter().map(move |line| (id, line)));

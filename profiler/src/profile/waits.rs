@@ -96,7 +96,7 @@ fn rows<'a>(
 
 /// The innermost callers and the state, as in `main > nap > usleep [sleeping]`. `None` for time on
 /// a CPU.
-fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
+pub fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
     if profile.wait_states(stack).next()?.name == STOLEN {
         // The hypervisor takes no notice of what was running.
         return Some(STOLEN.to_owned());
@@ -112,7 +112,7 @@ fn describe_wait(profile: &Profile, stack: StackId) -> Option<String> {
 }
 
 /// Who ended the wait and where, as in `[woken by app] in update > pthread_mutex_unlock`.
-fn describe_waker(profile: &Profile, stack: StackId) -> Option<String> {
+pub fn describe_waker(profile: &Profile, stack: StackId) -> Option<String> {
     let who = &profile.functions_of(stack).find(|function| function.is_woken_by())?.name;
     let (mut callers, mut own_code_ends) = (Vec::new(), 0);
     for location in profile[stack].iter().map(|&id| &profile[id]).filter(|it| profile.is_waker(it))

@@ -5,13 +5,12 @@ use serde::Serialize;
 
 use crate::output::diff;
 use crate::profile::Row;
-use crate::profile::compare::{Basis, Change, Comparison, FunctionChange, Noise};
+use crate::profile::compare::{Change, Comparison, FunctionChange, Noise};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Changes<'a> {
     descriptions: &'a [String; 2],
-    is_by_time: bool,
     later_percent: f64,
     noise: Noise,
     /// These are the rows of the text table, in its order.
@@ -31,8 +30,10 @@ struct ChangeRow<'a> {
 impl<'a> Changes<'a> {
     /// `functions` are the page's own.
     pub fn new<'r>(comparison: &'a Comparison, functions: impl Iterator<Item = &'r Row>) -> Self {
-        let indices: HashMap<_, _> =
-            functions.enumerate().map(|(index, row)| ((row.full_name(), row.kind), index)).collect();
+        let indices: HashMap<_, _> = functions
+            .enumerate()
+            .map(|(index, row)| ((row.full_name(), row.kind), index))
+            .collect();
         let row = |it: &'a FunctionChange| ChangeRow {
             name: &it.name,
             function: indices.get(&(it.name.clone(), it.kind)).copied(),
@@ -42,7 +43,6 @@ impl<'a> Changes<'a> {
         };
         Self {
             descriptions: &comparison.descriptions,
-            is_by_time: comparison.basis == Basis::Time,
             later_percent: diff::later_percent(comparison),
             noise: comparison.noise,
             rows: comparison.functions.iter().map(row).collect(),

@@ -102,8 +102,9 @@ impl<'a> Data<'a> {
         Self {
             title: diff::title(comparison),
             subtitle: format!("Total {}", diff::total(comparison)),
-            // One histogram of both sides' calls would describe neither.
+            // One histogram or table of waits for both sides would describe neither.
             latencies: None,
+            waits: None,
             changes: Some(Changes::new(comparison, both.functions.iter())),
             ..both
         }

@@ -52,7 +52,8 @@ pub fn embed_text(sources: &mut [Source<'_>], meta: &Meta, folders: &[PathBuf]) 
                 continue;
             }
         };
-        let around = |&it: &u32| it.saturating_sub(CONTEXT_LINES)..=it.saturating_add(CONTEXT_LINES);
+        let around =
+            |&it: &u32| it.saturating_sub(CONTEXT_LINES)..=it.saturating_add(CONTEXT_LINES);
         let numbers = source.sampled.iter().flat_map(around);
         source.text = numbers.filter_map(|it| Some((it, file.line(it)?.to_owned()))).collect();
         log::info!("Embedded {} lines of {}", source.text.len(), printable_path(&file.path));

@@ -90,7 +90,8 @@ impl<'a> Numbering<'a> {
         distinct.sort_unstable();
 
         let number = |key| distinct.get_index_of(&key).unwrap_or_default() as u32;
-        let by_root = (0..shown.all().len() as u32).map(ShownFrameId).map(root).map(number).collect();
+        let by_root =
+            (0..shown.all().len() as u32).map(ShownFrameId).map(root).map(number).collect();
         let by_location = (0..is_used.len()).map(|it| keys_at(it).map(number).collect()).collect();
         Self { profile, frames: Vec::from_iter(distinct), by_root, by_location }
     }

@@ -38,7 +38,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     };
     let unit = Unit::of(&profile.meta);
     let values = stacks.iter().map(|&(_, tally)| unit.value(tally)).collect();
-    let search = SearchData::new(&frames, &stacks, vec![Side { values, percent: 100.0 }], unit.name);
+    let search =
+        SearchData::new(&frames, &stacks, vec![Side { values, percent: 100.0 }], unit.name);
     Page { title: profile.meta.title(), subtitle: profile.subtitle(), legend, search }
         .write(&layout, paint, out)
 }

@@ -9,6 +9,7 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::{Binary, FrameKind, GroupBy, Merger, Profile, Sample, Slice, Tally, file_name};
 pub use amounts::{Amounts, Per};
@@ -54,7 +55,8 @@ pub enum Basis {
 }
 
 /// A percentage on each side, of what the [`Basis`] says.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
     pub before: f64,
     pub after: f64,

@@ -1,5 +1,7 @@
 //! Measures a change, and says whether chance explains it.
 
+use serde::Serialize;
+
 use super::{Change, Pair};
 use crate::profile::{Profile, Sample};
 
@@ -9,8 +11,12 @@ const FALSE_ALARMS: f64 = 0.05;
 const WAIT_PER_SAMPLE: f64 = 1e6;
 
 /// A likelihood-ratio test (G-test) of two shares or two amounts. It stays sound for rare functions.
-#[derive(Clone, Copy)]
+///
+/// `page/src/sides.js` repeats [`Self::judge`] for the frames that the page merges.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Noise {
+    #[serde(skip)]
     totals: Pair,
     sample_sizes: [f64; 2],
     threshold: f64,
