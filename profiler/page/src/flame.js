@@ -54,9 +54,10 @@ export class FlameGraph {
    * @param {Shown} shown
    */
   show(scene, shown) {
-    const isNew = this.isNew || scene !== this.scene;
-    [this.scene, this.isNew] = [scene, false];
+    const { depth } = scene.zoom;
     scene.weigh(shown);
+    const isNew = this.isNew || scene !== this.scene || scene.zoom.depth !== depth;
+    [this.scene, this.isNew] = [scene, false];
     if (isNew || !scene.isDrawn(this.selected, this.canvas.clientWidth)) this.selected = scene.zoom;
     this.draw();
     if (!isNew) return;

@@ -39,7 +39,7 @@ export function formatOffset(seconds) {
  */
 export function formatDate(moment) {
   // Swedish writes dates as ISO 8601 does.
-  return new Date(moment).toLocaleString("sv-SE", { timeZoneName: "short" });
+  return new Date(moment).toLocaleString("sv-SE", { dateStyle: "short", timeStyle: "long" });
 }
 
 /**

@@ -12,7 +12,8 @@ import { toneColour, toneLabel, toneOf } from "./palette.js";
 /** @param {Profile} profile */
 export function showHeader({ title, subtitle, start, accounting, accountsTime }) {
   document.title = element("subject").textContent = element("subject").title = title;
-  element("recorded").textContent = start ? `${subtitle} · ${formatDate(start)}` : subtitle;
+  element("recorded").append(subtitle);
+  if (start) element("recorded").append(" · ", create("time", "", formatDate(start)));
   showAccounting(accounting, accountsTime);
 }
 

@@ -23,7 +23,7 @@ const MODES = {
   truncated: [["--", known, "deep", "200", "5000"], "[truncated"],
 };
 for (const [mode, [args, frame]] of Object.entries(MODES)) {
-  test(`every view of a ${mode} recording opens, and gives the folded text's share`, async () => {
+  test(`every view of ${mode} opens, and gives the folded text's share`, async () => {
     const recording = record(args);
     const matched = recording.sumWhere(({ line }) => line.includes(frame));
     assert.ok(matched > 0);

@@ -46,7 +46,7 @@ test("the totals, the accounting and the table are the recording's", async () =>
 test("dragging on the timeline selects the range that the graph shows", async () => {
   viewer = await Viewer.open(browser, phases.path);
   await viewer.page.fill("#search", "^descend$");
-  await viewer.dragTimeline(0.01, 0.25);
+  await viewer.dragTimeline(0.25, -0.005);
   assert.match(await viewer.text("#range"), /^Showing 0 s to /);
   assert.equal(await viewer.nameAt(0.5, 1), "early");
   assert.equal(await viewer.text("#matches"), "No match");

@@ -20,7 +20,7 @@ import { svgElement, createSvg } from "../dom.js";
 
 const ROW_HEIGHT = 16;
 /** The strip under the graph that shows where the matches are, drawn or not. */
-const MARKS_HEIGHT = 6;
+const MARKS_HEIGHT = 12;
 const NARROWEST_BOX = 0.2;
 const OUTLINED_FROM = 3.5;
 
@@ -43,6 +43,8 @@ export class Boxes {
       return { group, rect, label, from, to, depth, frame, name: names[frame] ?? "all" };
     });
     this.byGroup = new Map(this.all.map((box) => [box.group, box]));
+    /** The boxes that are wide enough to be in the document. */
+    this.shown = this.all;
     this.fullHeight = heightOf(this.all);
 
     const ruler = this.layer.appendChild(createSvg("text", {}));
@@ -58,31 +60,50 @@ export class Boxes {
   }
 
   /**
+   * Returns where a stack starts, in pixels.
    * @param {Box} zoom
-   * @param {Matches | null} matches
+   * @param {number} width
+   * @returns {(stack: number) => number}
+   */
+  scale(zoom, width) {
+    const { edges } = this;
+    const pixels = width / (edges[zoom.to] - edges[zoom.from]);
+    return (stack) => Math.min(Math.max((edges[stack] - edges[zoom.from]) * pixels, 0), width);
+  }
+
+  /**
+   * @param {Box} zoom
    * @param {number} width
    * @param {number} leastHeight
    */
-  draw(zoom, matches, width, leastHeight) {
-    const { edges } = this;
-    const scale = width / (edges[zoom.to] - edges[zoom.from]);
-    /** @param {number} stack */
-    const xOf = (stack) => Math.min(Math.max((edges[stack] - edges[zoom.from]) * scale, 0), width);
-    const shown = this.all.filter(({ from, to }) => xOf(to) - xOf(from) >= NARROWEST_BOX);
+  draw(zoom, width, leastHeight) {
+    const xOf = this.scale(zoom, width);
+    this.shown = this.all.filter(({ from, to }) => xOf(to) - xOf(from) >= NARROWEST_BOX);
     const groups = document.createDocumentFragment();
-    for (const box of shown) {
+    for (const box of this.shown) {
       this.place(box, xOf(box.from), xOf(box.to) - xOf(box.from));
-      box.rect.classList.toggle("match", Boolean(matches?.frames[box.frame]));
       box.group.classList.toggle("caller", box.depth < zoom.depth);
       groups.append(box.group);
     }
     this.layer.replaceChildren(groups, this.marks);
-    this.marks.setAttribute("d", matches ? marksPath(zoom, matches, xOf) : "");
 
-    const height = Math.max(heightOf(shown), leastHeight);
+    const height = Math.max(heightOf(this.shown), leastHeight);
     this.graph.setAttribute("width", String(width));
     this.graph.setAttribute("height", String(height));
     this.layer.setAttribute("transform", `translate(0 ${height - MARKS_HEIGHT})`);
+  }
+
+  /**
+   * @param {Box} zoom
+   * @param {number} width
+   * @param {Matches | null} matches
+   */
+  mark(zoom, width, matches) {
+    for (const { rect, frame } of this.shown) {
+      rect.classList.toggle("match", Boolean(matches?.frames[frame]));
+    }
+    const path = matches ? marksPath(zoom, matches, this.scale(zoom, width)) : "";
+    this.marks.setAttribute("d", path);
   }
 
   /**
@@ -115,17 +136,21 @@ function heightOf(boxes) {
 }
 
 /**
+ * A bar for each pixel, as high as the part of it that matches.
  * @param {Box} zoom
  * @param {Matches} matches
  * @param {(stack: number) => number} xOf
  */
 function marksPath({ from, to }, matches, xOf) {
-  let [path, reached] = ["", 0];
+  const parts = new Float64Array(Math.ceil(xOf(to)));
   for (let stack = from; stack < to; stack++) {
     if (!matches.stacks[stack]) continue;
-    const [left, right] = [Math.max(Math.floor(xOf(stack)), reached), Math.ceil(xOf(stack + 1))];
-    if (right > left) path += `M${left} 2H${right}V${MARKS_HEIGHT}H${left}z`;
-    reached = right;
+    const [left, right] = [xOf(stack), xOf(stack + 1)];
+    for (let x = Math.floor(left); x < right; x++) {
+      parts[x] += Math.min(right, x + 1) - Math.max(left, x);
+    }
   }
-  return path;
+  /** @type {(part: number, x: number) => string} */
+  const bar = (part, x) => (part ? `M${x} 2h1v${Math.max(part * (MARKS_HEIGHT - 2), 1)}h-1z` : "");
+  return Array.from(parts, bar).join("");
 }

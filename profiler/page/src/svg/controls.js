@@ -17,7 +17,7 @@ export class Controls {
     this.search = Object.assign(/** @type {HTMLInputElement} */ (create("input", "")), {
       id: "search",
       type: "search",
-      placeholder: "Search: text or regex ( / )",
+      placeholder: "Search or regex ( / )",
       ariaLabel: "Search frames",
       spellcheck: false,
     });

@@ -87,7 +87,7 @@ class Picture {
   /** @param {string} query */
   find(query) {
     this.setQuery(query);
-    this.draw();
+    this.showMatches();
     this.address.save();
   }
 
@@ -101,13 +101,19 @@ class Picture {
   }
 
   draw() {
-    const { scroller, reset, matches } = this.controls;
+    const { scroller, reset } = this.controls;
     // A graph that got shorter must not slide under the pointer. `scrollTop` counts down from 0.
     const inView = scroller.clientHeight - scroller.scrollTop;
-    this.boxes.draw(this.zoom, this.matches, scroller.clientWidth, inView);
+    this.boxes.draw(this.zoom, scroller.clientWidth, inView);
     reset.disabled = this.zoom === this.root;
-    matches.textContent = matches.title = this.matchesInWords();
+    this.showMatches();
     this.describe(null);
+  }
+
+  showMatches() {
+    const { scroller, matches } = this.controls;
+    this.boxes.mark(this.zoom, scroller.clientWidth, this.matches);
+    matches.textContent = matches.title = this.matchesInWords();
   }
 
   matchesInWords() {

@@ -1,6 +1,7 @@
 //! The source files that the page's frames name, and their text if the user asked for it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -47,6 +48,10 @@ pub fn embed_text(sources: &mut [Source<'_>], meta: &Meta, folders: &[PathBuf]) 
     for source in sources {
         let file = match SourceFile::find(source.path, folders) {
             Ok(file) => file,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                missing.push(printable(source.path).into_owned());
+                continue;
+            }
             Err(error) => {
                 missing.push(format!("{} ({error})", printable(source.path)));
                 continue;
