@@ -23,12 +23,14 @@ export class Timeline {
    * @param {Profile} profile
    * @param {() => void} onChange
    */
-  constructor({ slices, seconds, unit, start: startsAt, changes }, onChange) {
+  constructor({ slices, seconds, unit, start: startsAt, changes, waits, latencies }, onChange) {
     this.slices = slices;
     this.unit = unit;
     this.seconds = slices.reduce((last, { end }) => Math.max(last, end), seconds);
     this.isShown =
       !changes && slices.some(({ start, end }) => end > start && end - start < 0.9 * this.seconds);
+    /** A wait's waker and its call's length are known only at its end, so all of it counts there. */
+    this.hasWholeWaits = waits && (latencies || waits.waker.some((waker) => waker !== null));
     this.columns = withGaps(slices, this.seconds);
     /** When the recording started, in seconds since the epoch, if times are shown by the clock. */
     this.clock = startsAt && this.seconds >= CLOCK_FROM ? Date.parse(startsAt) / 1000 : null;
@@ -141,10 +143,14 @@ export class Timeline {
     const { range } = this;
     if (range) drawPicked(context, this.xOf(range.start), this.xOf(range.end), height);
     this.drawAxis(context, width, height);
-    element("timeline-peak").textContent =
-      this.unit === "nanoseconds"
-        ? `peak ${formatRounded(peak / 1e9)} threads`
-        : `peak ${formatRounded(peak)} ${this.unit} per second`;
+    element("timeline-peak").textContent = this.describePeak(peak);
+  }
+
+  /** @param {number} rate */
+  describePeak(rate) {
+    if (this.hasWholeWaits) return "a wait counts where it ends";
+    if (this.unit === "nanoseconds") return `peak ${formatRounded(rate / 1e9)} threads`;
+    return `peak ${formatRounded(rate)} ${this.unit} per second`;
   }
 
   /**

@@ -10,8 +10,8 @@ import { WORKLOADS, build, record, report } from "./support.js";
 import { VIEWPORTS, Viewer, launch } from "./viewer.js";
 
 const source = join(WORKLOADS, "names/templates.cpp");
-const compiler = record(["-F", "4999", "--", "g++", "-O1", "-c", source, "-o", "templates.o"]);
-const crew = record(["-F", "4999", "--", build("crew"), "2500"]);
+const compiler = record(["-F", "7919", "--", "g++", "-c", source, "-o", "templates.o"]);
+const crew = record(["-F", "7919", "--", build("crew"), "1600"]);
 
 /** Each recording, a wide frame near its root, and searches with what they mean. */
 const SUBJECTS = {
@@ -34,17 +34,21 @@ after(() => browser.close());
 
 /** The frames of at least a tenth of the samples, by their depth and name. */
 function wideFrames({ stacks, sum }, deepest) {
-  const byPath = new Map();
-  for (const { names, value } of stacks) {
-    for (let depth = 1; depth <= Math.min(names.length, deepest); depth++) {
-      const path = names.slice(0, depth).join(";");
-      byPath.set(path, (byPath.get(path) ?? 0) + value);
-    }
-  }
   const all = sum(/./);
-  return [...byPath]
-    .map(([path, value]) => ({ names: path.split(";"), share: value / all }))
-    .filter(({ share }) => share >= 0.1);
+  const under = (holders, depth) => {
+    if (depth > deepest) return [];
+    const byName = new Map();
+    for (const stack of holders.filter(({ names }) => names.length >= depth)) {
+      const name = stack.names[depth - 1];
+      if (!byName.has(name)) byName.set(name, []);
+      byName.get(name).push(stack);
+    }
+    return [...byName].flatMap(([name, through]) => {
+      const share = through.reduce((total, { value }) => total + value, 0) / all;
+      return share < 0.1 ? [] : [{ name, depth, share }, ...under(through, depth + 1)];
+    });
+  };
+  return under(stacks, 1);
 }
 
 /** Checks a percentage as the page prints it. */
@@ -55,7 +59,7 @@ function assertShare(text, part, whole) {
 
 async function assertSearches(recording, searches) {
   for (const [query, meaning] of Object.entries({ ...SEARCHES, ...searches })) {
-    const matched = recording.sumWhere(({ names }) => names.some((name) => meaning.test(name)));
+    const matched = recording.sumThrough(meaning);
     const said = await viewer.search(query);
     assert.ok(await viewer.isInSight("#matches"), query);
     if (!matched) assert.equal(said, "No match", query);
@@ -119,13 +123,11 @@ for (const viewport of VIEWPORTS) {
       viewer = await Viewer.open(browser, recording.svg, { viewport });
       const [labels, widest] = [await viewer.labels(), wideFrames(recording, 30)];
       assert.ok(widest.length >= 5);
-      for (const { names, share } of widest) {
+      for (const { name, depth, share } of widest) {
         const isIt = (it) =>
-          it.name === names.at(-1) &&
-          it.depth === names.length &&
-          Math.abs(it.share - share) < 0.005;
-        const label = labels.find(isIt)?.label ?? assert.fail(`${names.join(";")} is out of sight`);
-        assert.ok(names.at(-1).startsWith(label.replace(/…$/, "")), label);
+          it.name === name && it.depth === depth && Math.abs(it.share - share) < 0.005;
+        const label = labels.find(isIt)?.label ?? assert.fail(`${name} is out of sight`);
+        assert.ok(name.startsWith(label.replace(/…$/, "")), label);
       }
       for (const part of ["#search", "#details"]) assert.ok(await viewer.isInSight(part), part);
       await assertSearches(recording, searches);

@@ -88,6 +88,7 @@ export function record(args) {
     const value = Number(line.split(" ").at(-1));
     return { line, value, names: frames.map((frame) => frame.replace(/_\[[kijw]\]$/, "")) };
   });
+  const allNames = [...new Set(stacks.flatMap(({ names }) => names))];
   /** @param {(stack: (typeof stacks)[number]) => boolean} isWanted */
   const sumWhere = (isWanted) => stacks.filter(isWanted).reduce((sum, it) => sum + it.value, 0);
   return {
@@ -98,6 +99,11 @@ export function record(args) {
     stats: JSON.parse(readFileSync(stats, "utf8")),
     stacks,
     sumWhere,
+    /** @param {RegExp} pattern Of a frame's name. */
+    sumThrough: (pattern) => {
+      const wanted = new Set(allNames.filter((name) => pattern.test(name)));
+      return sumWhere(({ names }) => names.some((name) => wanted.has(name)));
+    },
     /** @param {RegExp} pattern */
     sum: (pattern) => sumWhere(({ line }) => pattern.test(line)),
   };

@@ -51,9 +51,12 @@ export class Viewer {
     });
   }
 
-  /** The page sets its theme, and the SVG focuses its graph, in the task that first draws them. */
+  /** The page sets its theme, and the SVG adds its controls, in the task that first draws them. */
   async ready() {
-    await this.page.waitForSelector(":root[data-theme], #scroller:focus, :root:not(:has(script))");
+    await this.page.waitForFunction(() => {
+      const isDrawn = document.documentElement.dataset.theme || document.getElementById("scroller");
+      return Boolean(isDrawn) || !document.querySelector("script");
+    });
   }
 
   async reload() {
