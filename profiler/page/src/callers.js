@@ -14,6 +14,7 @@ import { around } from "./walks.js";
  * @import { LineRow } from "./lines.js"
  * @import { Profile } from "./profile.js"
  * @import { Shown } from "./selection.js"
+ * @import { Sheet } from "./table.js"
  */
 
 const RELATIONS = ["callers", "callees"];
@@ -91,7 +92,7 @@ export class CallersView {
     );
   }
 
-  /** @param {import("./table.js").Sheet<LineRow>} sheet */
+  /** @param {Sheet<LineRow>} sheet */
   showLines(sheet) {
     this.lines.show(sheet);
     element("lines-note").textContent = `Lines of ${sheet.note}`;

@@ -82,6 +82,7 @@ export function lineSheet(profile, id, { byStack, all }) {
       { heading: "", style: "code", text: (it) => it.text },
     ],
     rows,
+    isWhole: true,
     note: `${[...files].join(", ")}${hasText ? "" : "; for the text, use report --embed-source"}`,
     isMuted: ({ total }) => !total,
   };

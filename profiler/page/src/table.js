@@ -19,6 +19,7 @@ import { formatCount, formatShare } from "./format.js";
  * @property {Column<Row>[]} columns
  * @property {Row[]} rows In the order that they have until the user sorts them.
  * @property {string} [sortedBy] The heading of the column that gives that order.
+ * @property {boolean} [isWhole] Whether all rows show at once.
  * @property {string} [note]
  * @property {(row: Row) => boolean} [isMuted]
  * @property {(row: Row) => void} [choose]
@@ -51,6 +52,8 @@ export class Table {
     /** The heading that the user sorted by, if any. */
     this.sort = "";
     this.limit = ROWS_PER_PAGE;
+    /** The name of the row that the user last chose. */
+    this.chosenName = "";
     this.head = create("tr", "");
     this.body = create("tbody", "");
     this.more = create("button", "link more");
@@ -69,7 +72,7 @@ export class Table {
   /** @param {Sheet<Row>} sheet */
   show(sheet) {
     this.sheet = sheet;
-    this.limit = ROWS_PER_PAGE;
+    this.limit = sheet.isWhole ? Infinity : ROWS_PER_PAGE;
     this.draw();
   }
 
@@ -80,6 +83,13 @@ export class Table {
   /** @param {number} index */
   focusRow(index) {
     this.body.children[index]?.querySelector("button")?.focus();
+  }
+
+  /** Someone who comes back from a row goes on from that row. */
+  focus() {
+    if (this.focusedRow >= 0) return;
+    const buttons = [...this.body.querySelectorAll("button")];
+    (buttons.find(({ textContent }) => textContent === this.chosenName) ?? buttons.at(0))?.focus();
   }
 
   /** @param {KeyboardEvent} event */
@@ -136,7 +146,10 @@ export class Table {
       return cell;
     });
     const created = create("tr", isMuted?.(row) ? "muted" : "", ...cells);
-    if (choose) created.addEventListener("click", () => choose(row));
+    created.addEventListener("click", () => {
+      this.chosenName = created.querySelector("button")?.textContent ?? "";
+      choose?.(row);
+    });
     return created;
   }
 }

@@ -94,6 +94,6 @@ export class TableView {
   }
 
   focus() {
-    if (this.table.focusedRow < 0) this.table.focusRow(0);
+    this.table.focus();
   }
 }

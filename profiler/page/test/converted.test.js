@@ -111,6 +111,7 @@ test("the table sorts, counts recursion once, and leads to callers and callees",
   assert.ok(await viewer.page.isHidden("#lines"));
   await viewer.travel(-1);
   assert.deepEqual((await viewer.rows())[0].slice(0, 2), ["0.0%", "80.0%"]);
+  assert.equal(await viewer.text(":focus"), "alloc");
 });
 
 test("a function's callers and callees are merged, and its namesakes are not", async () => {

@@ -199,16 +199,16 @@ export class Viewer {
     await this.page.mouse.click(label.x, label.y);
   }
 
-  /** The SVG's labels that a user can see, each with its box's name, depth and share of the width. */
+  /** The SVG's labels in sight, of the boxes that take a twentieth of the width or more. */
   labels() {
-    return this.page.$$eval("#boxes g:has(text)", (groups) =>
-      groups.flatMap((group) => {
-        const [title, rect, text] = group.children;
+    return this.page.evaluate(() =>
+      [...document.querySelectorAll("#boxes g > text")].flatMap((text) => {
+        const [title, rect] = text.parentElement.children;
+        const share = rect.width.baseVal.value / rect.ownerSVGElement.width.baseVal.value;
         const { left, top, width, height } = text.getBoundingClientRect();
         const [x, y] = [left + width / 2, top + height / 2];
-        if (!text.textContent || document.elementFromPoint(x, y) !== text) return [];
+        if (share < 0.05 || document.elementFromPoint(x, y) !== text) return [];
         const name = title.textContent.replace(/ \([^()]*\)$/, "");
-        const share = rect.getBoundingClientRect().width / rect.ownerSVGElement.width.baseVal.value;
         const depth = Number(rect.dataset.at.split(" ")[2]);
         return [{ name, label: text.textContent, depth, share, x, y }];
       }),
