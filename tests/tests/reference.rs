@@ -4,8 +4,8 @@ use std::process::Command;
 
 use profiler_tests::{profiler, succeed};
 
-const COMMANDS: [&str; 8] =
-    ["record", "top", "report", "diff", "agent", "events", "doctor", "completions"];
+const COMMANDS: [&str; 9] =
+    ["record", "top", "report", "annotate", "diff", "agent", "events", "doctor", "completions"];
 
 fn stdout(command: &mut Command) -> String {
     String::from_utf8(succeed(command).stdout).unwrap()

@@ -28,6 +28,27 @@ fn the_table_compares_shares_and_marks_noise() {
 }
 
 #[test]
+fn the_function_where_the_change_is_comes_before_its_callers() {
+    let folder =
+        folder("main;a;b;c;hot 2000\nmain;rest 8000\n", "main;a;b;c;hot 6000\nmain;rest 8000\n");
+    let table = folder.run("diff before after --by time --limit 0");
+    let (own_changes, _) = table.split_once("# These only pass on").expect(&table);
+    let names: Vec<_> = rows(own_changes).iter().map(|row| row[4]).collect();
+    assert_eq!(names, ["hot", "rest"]);
+    folder.expect("diff before after --fail-slower 10", 3, "hot grew by 40.0%");
+}
+
+#[test]
+fn our_file_with_two_counts_is_a_pair() {
+    let folder = shifted();
+    let table = folder.run("diff before after -o pair.folded -o -");
+    assert_eq!(rows(&folder.run("diff pair.folded")), rows(&table));
+    assert_eq!(rows(&folder.shell("cat pair.folded | $PROFILER diff -")), rows(&table));
+    folder.expect("report pair.folded", 1, "it is a pair of profiles; give it alone to");
+    folder.expect("diff before", 1, "it holds one profile; give a second one");
+}
+
+#[test]
 fn the_gate_needs_a_rise_that_is_both_large_and_real() {
     let large = shifted();
     large.expect("diff before after --fail-above 19", 3, "query rose by 19.80 points");

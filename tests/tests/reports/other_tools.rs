@@ -19,6 +19,14 @@ fn go_top(folder: &Folder, args: &str) -> (u64, BTreeMap<String, (u64, u64)>) {
     (figure(total), rows(table).iter().map(function).collect())
 }
 
+fn go_program(source: &str) -> Workload {
+    Workload::build(source, |source, output| {
+        let mut go = Command::new("go");
+        go.args(["build", "-o"]).args([output, source]);
+        go
+    })
+}
+
 #[test]
 fn go_reads_our_profile_with_the_folded_totals() {
     let (folder, known) = (Folder::new(), Workload::known());
@@ -65,11 +73,7 @@ fn go_filters_by_our_labels_and_keeps_calls_locks_and_wakers() {
 
 #[test]
 fn we_read_gos_profiles_with_the_totals_that_it_shows() {
-    let program = Workload::build("self_profile.go", |source, output| {
-        let mut go = Command::new("go");
-        go.args(["build", "-o"]).args([output, source]);
-        go
-    });
+    let program = go_program("self_profile.go");
     let folder = Folder::new();
     folder.shell(&format!("{} cpu heap", program.path()));
 
@@ -92,6 +96,31 @@ fn we_read_gos_profiles_with_the_totals_that_it_shows() {
     }
     folder.expect("report heap --sample-type cpu", 1, "choose from alloc_objects, alloc_space");
     folder.expect("report cpu heap", 1, "the units differ");
+}
+
+#[test]
+fn a_difference_of_two_heaps_shows_what_grew() {
+    let (folder, program) = (Folder::new(), go_program("heap_formats.go"));
+    folder.shell(&format!("{}; go tool pprof -proto -base before after >delta", program.path()));
+    let grown = folder.folded("delta");
+    assert_eq!(["main.grows", "main.shrinks"].map(|it| grown.with(it).total()), [2 << 20, 0]);
+    folder.expect("report delta", 0, "leaves out those that fell, by 8,3");
+    folder.expect("report delta", 0, "--sample-type alloc_objects or alloc_space has no negative");
+}
+
+#[test]
+fn legacy_formats_are_named_with_a_conversion_that_works() {
+    let (folder, program) = (Folder::new(), go_program("heap_formats.go"));
+    folder.shell(program.path());
+    // gperftools' CPU profile: a header, five samples at one address, and a trailer.
+    let words: [u64; 11] = [0, 3, 0, 10_000, 0, 5, 1, 0x40_1000, 0, 1, 0];
+    folder.write("cpu.txt", words.map(u64::to_le_bytes).concat());
+    for name in ["heap", "goroutine", "block", "mutex", "cpu"] {
+        folder.expect(&format!("report {name}.txt"), 1, "convert it with `go tool pprof -proto");
+        folder.shell(&format!("go tool pprof -proto {} {name}.txt >{name}.pb.gz", program.path()));
+    }
+    assert_eq!(folder.folded("heap.pb.gz").with("main.grows").total(), 2 << 20);
+    assert_eq!(folder.folded("cpu.pb.gz").total(), 5);
 }
 
 #[test]

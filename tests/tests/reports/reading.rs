@@ -1,6 +1,6 @@
 //! Ordinary files work, and broken or huge ones are refused with their name.
 
-use crate::support::Folder;
+use crate::support::{Folder, row};
 
 const STACKS: &str = "app;main 2\napp;main;read file;vfs_read_[k] 5\n";
 
@@ -14,6 +14,7 @@ fn ordinary_spellings_of_folded_text_read_alike() {
         format!("\u{feff}{STACKS}"),
         format!("\n# recorded on 3\n\n{}\n  \n#app;main 9", STACKS.replace('\n', "  \n")),
         STACKS.trim_end().to_owned(),
+        format!("Tracing... press Ctrl-C to end.\n{STACKS}Detaching...\n"),
         "app;main;read file;vfs_read_[k]\t3\n  app;main   2.0\napp;idle 0\n\
          app;main;read file;vfs_read_[k]; 2\n"
             .to_owned(),
@@ -22,6 +23,26 @@ fn ordinary_spellings_of_folded_text_read_alike() {
         let read = Folder::with_folded(&spelling).run("report in.folded --format folded");
         assert_eq!(read, STACKS, "{}", spelling.escape_ascii());
     }
+}
+
+#[test]
+fn a_skipped_banner_is_named_and_prose_is_no_profile() {
+    let folder = Folder::with_folded(format!("\nTracing... press Ctrl-C to end.\n{STACKS}"));
+    folder.expect("report in.folded", 0, "skipped line 2, `Tracing... press Ctrl-C to end.`");
+    folder.write("prose", "Dear reader,\nthis is page 1\nof a letter.\n");
+    folder.expect("report prose", 1, "line 1: `Dear reader,` is not a stack with a count");
+}
+
+#[test]
+fn fractions_are_added_up_before_they_are_rounded() {
+    let folder = Folder::with_folded("app;hot 0.4\n".repeat(100) + "app;cold 1\n");
+    assert_eq!(folder.run("report in.folded --format folded"), "app;cold 1\napp;hot 40\n");
+
+    folder.write("seconds", "app;hot 0.3\napp;cold 0.1\n");
+    folder.write("whole", "app;cold 2\n");
+    assert_eq!(row(&folder.run("report seconds"), "hot")[0], "75.00%");
+    assert_eq!(row(&folder.run("report whole seconds"), "hot")[0], "12.50%");
+    assert_eq!(row(&folder.run("diff seconds whole"), "hot")[1..3], ["75.00%", "0.00%"]);
 }
 
 #[test]
@@ -57,7 +78,7 @@ fn files_of_other_kinds_are_recognised() {
         "$PROFILER report v1.pb.gz -o a.svg; printf 'PERFILE2h\\0\\0' >perf.data
         head -c 500 v1.pb.gz >half.gz; gunzip <v1.pb.gz >whole; head -c -3 whole >half.pb",
     );
-    folder.expect("report a.svg", 1, "a.svg: SVG, HTML and JSON cannot be read back");
+    folder.expect("report a.svg", 1, "a.svg: SVG and HTML cannot be read back");
     folder.expect("report perf.data", 1, "perf.data: it is perf's raw data");
     folder.expect("report half.gz", 1, "half.gz: its gzip data is damaged or cut short");
     folder.expect("report half.pb", 1, "half.pb: the pprof data is cut short");

@@ -29,7 +29,7 @@ fn the_table_counts_recursion_once_and_looks_past_markers() {
 fn a_wait_belongs_to_the_function_that_waited() {
     let table =
         Folder::with_folded("app;nap;[sleeping] 3000\napp;work 1000\n").run("report in.folded");
-    assert_eq!(rows(&table)[0], ["75.00%", "75.00%", "0", "nap", "3.00", "ms"]);
+    assert_eq!(rows(&table)[0], ["75.00%", "75.00%", "0", "nap", "3.00", "ms", "3.00", "ms"]);
 }
 
 #[test]

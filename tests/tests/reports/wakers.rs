@@ -18,7 +18,7 @@ fn a_wakers_frames_are_not_the_targets_time() {
     assert_eq!(row(&table, "lock")[..2], ["60.00%", "60.00%"]);
     assert_eq!(row(&table, "update")[..2], ["0.00%", "60.00%"]);
     for args in [
-        "report in.folded",
+        "report in.folded --sort function",
         "report in.folded --sort file",
         "report in.folded --format speedscope",
         "report in.folded --format folded --focus flush",

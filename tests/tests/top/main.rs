@@ -129,12 +129,16 @@ fn waits_show_as_time_at_any_terminal_size() {
     let naps = known.start(NAPS);
     let top = Terminal::top(&["-p", &naps.pid(), "--mode", "wall", "--interval", "0.2"]);
     let screen = top.wait_for("Wall time");
-    assert!(screen.contains(" Time ") && screen.contains("s in the last"), "{screen}");
+    assert!(screen.contains("s in the last") && !screen.contains("__schedule"), "{screen}");
+    top.wait_until(|screen| screen.contains("longest") && screen.contains("main > nap"));
+    top.press(&["1"]);
+    let screen = top.wait_for("Total time");
+    assert!(screen.contains("Self time"), "{screen}");
     top.press(&["3"]);
     top.wait_for("of it off CPU");
     for (width, height) in [("1", "1"), ("12", "6"), ("40", "9"), ("300", "90")] {
         top.ask(&["resize-window", "-x", width, "-y", height]);
-        for key in ["?", "x", "1", "End", "Right", "2", "3", "Down", "Down"] {
+        for key in ["?", "x", "1", "End", "Right", "2", "4", "End", "3", "Down", "Down"] {
             top.press(&[key]);
         }
     }
