@@ -16,3 +16,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn printable_path(path: impl AsRef<Path>) -> String {
     printable(&path.as_ref().to_string_lossy()).into_owned()
 }
+
+/// As [`String::from_utf8_lossy`], which is several times slower on valid text.
+pub fn from_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

@@ -110,12 +110,10 @@ fn earliest_start(inputs: &[Input], options: &Options) -> Result<Option<SystemTi
 }
 
 fn select(input: &Input, selection: &Selection, span: Span) -> Result<Option<Part>> {
-    let Some((mut profile, warnings)) = open(input, &selection.options)? else { return Ok(None) };
+    let options = Options { drops_addresses: !selection.keeps_addresses, ..selection.options.clone() };
+    let Some((mut profile, warnings)) = open(input, &options)? else { return Ok(None) };
     let times = profile.meta.start.map(|start| (start, start + profile.meta.duration));
     let had_samples = !profile.samples.is_empty();
-    if !selection.keeps_addresses {
-        profile.locations.iter_mut().for_each(|location| location.address = 0);
-    }
     let mut narrow = || {
         selection.filter.apply(&mut profile)?;
         if span.is_everything() {

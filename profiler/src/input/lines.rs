@@ -21,8 +21,7 @@ pub fn for_each(
         }
         let limit = HumanBytes(limits::LINE_BYTES);
         ensure!(length as u64 <= limit.0, "line {}: longer than the limit of {limit}", number + 1);
-        let text =
-            str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+        let text = crate::text::from_bytes(&bytes);
         // A carriage return ends a line by itself, too.
         for line in text.trim_end_matches(['\r', '\n']).split('\r') {
             number += 1;

@@ -49,6 +49,8 @@ pub struct Options {
     pub sample_type: Option<String>,
     /// The file must hold a pair of profiles, of which this one is read.
     pub side: Option<Side>,
+    /// [`load`] sets this from [`Selection::keeps_addresses`].
+    pub drops_addresses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +114,7 @@ fn read_text(source: impl Read, options: &Options, warnings: &mut Warnings) -> R
         Text::Json => {
             let mut bytes = Vec::new();
             Capped::new(text, limits::JSON_BYTES).read_to_end(&mut bytes)?;
-            let json = String::from_utf8_lossy(&bytes);
+            let json = crate::text::from_bytes(&bytes);
             let json = json.trim_start_matches('\u{feff}');
             match recognise::json(json)? {
                 Json::CpuProfile => cpuprofile::read(json, options),

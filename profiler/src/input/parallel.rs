@@ -7,6 +7,8 @@ use std::thread;
 const MOST_THREADS: usize = 4;
 /// A few files may each be huge, and should not be in memory together.
 const LEAST_ITEMS: usize = 32;
+/// A thread can get this far ahead, so that no core rests while another thread waits for its turn.
+const RESULTS_AHEAD: usize = 6;
 
 pub fn map<T: Sync, U: Send, R>(
     items: &[T],
@@ -19,7 +21,7 @@ pub fn map<T: Sync, U: Send, R>(
     }
     thread::scope(|scope| {
         let start = |first: usize| {
-            let ((sender, receiver), job) = (sync_channel(2), &job);
+            let ((sender, receiver), job) = (sync_channel(RESULTS_AHEAD), &job);
             let work = move || {
                 items[first..].iter().step_by(threads).all(|it| sender.send(job(it)).is_ok())
             };

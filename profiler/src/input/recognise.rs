@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 
 use super::perf_script;
 
-const CONVERT_LEGACY: &str = "it is in pprof's legacy format; convert it with `go tool pprof -proto [PROGRAM] FILE > new.pb.gz`";
+const CONVERT_LEGACY: &str = "it is in pprof's legacy format; convert it with \
+    `go tool pprof -proto [PROGRAM] FILE > new.pb.gz`, or fetch it from Go without ?debug=1";
 const LEGACY_HEADINGS: [&str; 9] = [
     "heap profile:",
     "goroutine profile:",

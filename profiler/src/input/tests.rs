@@ -165,6 +165,23 @@ fn pprof_keeps_everything() {
 }
 
 #[test]
+fn dropping_addresses_loses_nothing_else() {
+    for seed in SEEDS {
+        let mut profile = random_profile(seed, PRINTABLE);
+        profile.locations[1] = Location { address: 1, ..profile.locations[0].clone() };
+        let options = Options { drops_addresses: true, ..Options::default() };
+        let copy = read(&pprof::encode(&profile)[..], &options).unwrap();
+        profile.locations.iter_mut().for_each(|location| location.address = 0);
+        let [expected, copy] = [profile, copy].map(|part| {
+            let mut merger = Merger::default();
+            merger.add(part, "a part").unwrap();
+            content(&merger.finish())
+        });
+        assert_eq!(copy, expected, "seed {seed}");
+    }
+}
+
+#[test]
 fn folded_text_survives_both_formats_whatever_the_names() {
     for (seed, pieces) in SEEDS.zip([PRINTABLE, HOSTILE].into_iter().cycle()) {
         let profile = random_profile(seed, pieces);

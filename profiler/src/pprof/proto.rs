@@ -13,6 +13,10 @@ pub mod field {
     pub const STRING: u32 = 6;
 }
 
+/// The fields that writers put last in a [`Sample`] and in a [`Location`].
+pub const SAMPLE_LABELS: u32 = 3;
+pub const LOCATION_LINES: u32 = 4;
+
 /// The other fields of the `Profile` message.
 #[derive(Clone, PartialEq, Message)]
 pub struct Header {

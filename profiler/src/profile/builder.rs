@@ -76,6 +76,11 @@ impl ProfileBuilder {
         })
     }
 
+    /// As [`Self::stack`], for a stack that is probably new.
+    pub fn own_stack(&mut self, outermost_first: Vec<LocationId>) -> StackId {
+        StackId(intern(&mut self.stacks, outermost_first.into()))
+    }
+
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
         ThreadId(intern(&mut self.threads, thread))
     }

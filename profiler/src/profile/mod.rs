@@ -21,8 +21,10 @@ pub mod units;
 mod view;
 pub mod waits;
 
+use std::hash::{Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
+use bytemuck::NoUninit;
 use serde::{Deserialize, Serialize};
 
 pub use accounting::Accounting;
@@ -39,8 +41,20 @@ pub use view::{FrameView, NATIVE_CODE};
 /// Declares an index into one of [`Profile`]'s tables, so that `profile[id]` is the entry.
 macro_rules! table_index {
     ($id:ident, $table:ident, $entry:ty) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, NoUninit)]
+        #[repr(transparent)]
         pub struct $id(pub u32);
+
+        impl Hash for $id {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.0.hash(state);
+            }
+
+            /// A stack hashes several times faster in one piece than frame by frame.
+            fn hash_slice<H: Hasher>(ids: &[Self], state: &mut H) {
+                state.write(bytemuck::cast_slice(ids));
+            }
+        }
 
         impl std::ops::Index<$id> for Profile {
             type Output = $entry;

@@ -44,7 +44,8 @@ pub fn add_lines(
         let file = match find(profile, &profile[binary], &debug_dirs) {
             Ok(file) => file,
             Err(error) => {
-                problems.push(format!("{path} gives no lines: {error:#}; put a copy of the recorded build in a --debug-dir"));
+                let fix = "put a copy of the recorded build in a --debug-dir";
+                problems.push(format!("{path} gives no lines: {error:#}; {fix}"));
                 continue;
             }
         };

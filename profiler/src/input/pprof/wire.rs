@@ -2,10 +2,11 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use prost::Message;
-use prost::encoding::{WireType, decode_key, decode_varint};
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use crate::input::limits;
 use crate::pprof::proto::{Header, field};
+use crate::text;
 
 /// Field numbers up to this one pass for pprof, which leaves `profile.proto` room to grow.
 const HIGHEST_FIELD: u32 = 31;
@@ -34,6 +35,23 @@ fn next_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, Fault> {
     let length = usize::try_from(length).map_err(|_| Fault::CutShort)?;
     let content = rest.split_off(..length).ok_or(Fault::CutShort)?;
     Ok(Field { number, whole: &start[..start.len() - rest.len()], content })
+}
+
+/// Splits a message before the run of fields with this `number` that ends it. Many entries end
+/// alike, so that part need be decoded only once. A damaged message is not split.
+pub fn split_ending(message: &[u8], number: u32) -> (&[u8], &[u8]) {
+    let (mut rest, mut ending) = (message, message.len());
+    while !rest.is_empty() {
+        let skipped = decode_key(&mut rest).and_then(|(found, wire_type)| {
+            skip_field(wire_type, found, &mut rest, DecodeContext::default()).map(|()| found)
+        });
+        match skipped {
+            Ok(found) if found == number => {}
+            Ok(_) => ending = rest.len(),
+            Err(_) => return (message, &[]),
+        }
+    }
+    message.split_at(message.len() - ending)
 }
 
 /// Whether a file that begins with `head` is pprof, uncompressed.
@@ -111,6 +129,6 @@ impl<'a> Entries<'a> {
     }
 
     pub fn text(&self, index: i64) -> Result<String> {
-        Ok(String::from_utf8_lossy(self.bytes_of(index)?).into_owned())
+        Ok(text::from_bytes(self.bytes_of(index)?).into_owned())
     }
 }
