@@ -3,6 +3,7 @@
 mod answers;
 mod calls;
 mod cost;
+mod day;
 mod process;
 mod recording;
 mod runtime;
@@ -33,7 +34,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 21] = [
+const SCENARIOS: [(&str, &str, Scenario); 22] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -58,6 +59,7 @@ const SCENARIOS: [(&str, &str, Scenario); 21] = [
     ),
     ("growth", "ten times the duration, stacks, processes and threads", scaling::growth),
     ("switches", "perf bench sched in each mode", scaling::switches),
+    ("day", "report on a day of the agent's files", day::day),
     (SOAK, "the agent beside builds for 20 minutes, judged on the last quarter", soak::soak),
 ];
 /// So long that it runs only when asked for.
