@@ -8,7 +8,7 @@ use profiler_common::arch::register::{BP, BX, SP};
 use profiler_common::arch::{Cursor, Kind, Rule, Saved};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
-use profiler_common::stack::{MAX_FRAMES, Stack};
+use profiler_common::stack::{MAX_NATIVE_FRAMES, Stack};
 use profiler_common::walk::{Code, Located, Memory, Progress};
 
 /// A machine that makes calls as compilers do, with the rule for each frame.
@@ -162,11 +162,11 @@ fn a_damaged_stack_gives_its_inner_frames_and_a_reason() {
 
 #[test]
 fn too_deep_a_stack_keeps_its_innermost_frames() {
-    let mut machine = Machine::with_calls(MAX_FRAMES + 1, &mut Rng::with_seed(3));
+    let mut machine = Machine::with_calls(MAX_NATIVE_FRAMES + 1, &mut Rng::with_seed(3));
     let stack = machine.walk();
     assert_eq!(
         (stack.frames(), stack.truncation()),
-        (&machine.frames()[..MAX_FRAMES], Some(Reason::TooDeep))
+        (&machine.frames()[..MAX_NATIVE_FRAMES], Some(Reason::TooDeep))
     );
 }
 

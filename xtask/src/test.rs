@@ -34,6 +34,8 @@ fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
         if test.package_dir == workspace().join("tests") {
             // One at a time: each test measures shares of a CPU.
             run = env_as_root();
+            // Under `nohup`, the profiler would rightly ignore the signals that tests send it.
+            run.arg("--default-signal=HUP,INT,QUIT");
             run.arg(format!("PROFILER_BIN={}", profiler.display()));
             run.arg(&test.path).arg("--test-threads=1");
         }

@@ -60,7 +60,8 @@ fn rustc() {
 fn debians_python() {
     let script =
         "import json\nfor _ in range(40): json.loads(json.dumps([{'a': i} for i in range(30000)]))";
-    let recording = record(&["--", "/usr/bin/python3", "-c", script]);
+    // With script frames, those of its first milliseconds would be marked as missing.
+    let recording = record(&["--frames=native", "--", "/usr/bin/python3", "-c", script]);
     assert!(
         recording.stat_percent("whole") >= 99.5,
         "{}",

@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"syscall"
+	"time"
 )
 
 // A leaf has no stack check, so its first instruction runs once for each call.
@@ -22,6 +23,10 @@ func descend(depth int) int {
 
 func main() {
 	sums := make(chan int)
+	// One shallow call first, so that the rest find their unwind rules ready.
+	go func() { sums <- descend(1) }()
+	<-sums
+	time.Sleep(300 * time.Millisecond)
 	for i := 0; i < 8; i++ {
 		go func() { sums <- descend(500) }()
 	}
