@@ -135,7 +135,9 @@ fn read_frame(
     let (instance, cursor) = (Instance::of(&workspace.description.words), &mut workspace.python);
     let (layout, address) = (&instance.layout, cursor.frame);
     let stamp = mix(mix(0, cursor.walks), address);
-    if core::mem::replace(&mut cursor.passed[stamp as usize % REMEMBERED_FRAMES], stamp) == stamp {
+    // Frames that lie close together never push each other out.
+    let slot = (address / 32) as usize % REMEMBERED_FRAMES;
+    if core::mem::replace(&mut cursor.passed[slot], stamp) == stamp {
         return Err(Reason::CorruptScriptFrames);
     }
     cursor.frame_fields.read(process, address, instance.frame_bytes)?;
