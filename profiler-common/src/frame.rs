@@ -56,22 +56,36 @@ impl CodeId {
     }
 }
 
-/// A script function. It is a hash of what the function is called and where it is written.
+/// A script function: a hash of what it is called and where it is written. Or a hash of a
+/// [`Site`](crate::runtimes::steps::Site).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct ScriptId(pub u64);
 
 impl ScriptId {
     const BITS: u32 = 62 - FUNCTION_SHIFT;
+    const SITE: u64 = 1 << (Self::BITS - 1);
     pub const NONE: Self = Self(0);
 
     #[inline(always)]
     pub const fn from_hash(hash: u64) -> Self {
-        Self(hash >> (64 - Self::BITS))
+        Self(hash >> (65 - Self::BITS))
+    }
+
+    #[inline(always)]
+    pub const fn of_site(hash: u64) -> Self {
+        Self(Self::from_hash(hash).0 | Self::SITE)
+    }
+
+    /// A site's frame is in its place among the native frames from the start.
+    pub const fn is_site(self) -> bool {
+        self.0 & Self::SITE != 0
     }
 }
 
 impl Frame {
+    /// No code has the id 0.
+    pub const NONE: Self = Self(0);
     /// Stands for a call from native code, in a runtime that does not flag the frame itself.
     pub const ENTRY: Self = Self::script(ScriptId::NONE, 0, true);
     /// Follows the native frame that runs the innermost script frames.
@@ -118,7 +132,7 @@ mod tests {
     fn each_kind_keeps_its_whole_payload() {
         let mut random = fastrand::Rng::with_seed(1);
         for bits in [0, u64::MAX].into_iter().chain((0..1000).map(|_| random.u64(..))) {
-            let (function, position) = (ScriptId::from_hash(bits), bits as u16);
+            let (function, position) = (ScriptId::of_site(bits), bits as u16);
             let is_entry = bits % 3 == 0;
             let script = Payload::Script { function, position, is_entry };
             assert_eq!(Frame::script(function, position, is_entry).payload(), script);

@@ -21,6 +21,7 @@ pub enum Reason {
     RecordingEnded,
     ScriptFramesUnread,
     CorruptScriptFrames,
+    FramesInHeap,
     // From here on, nothing of the stack was stored.
     CountsFull,
     StackRingFull,
@@ -61,6 +62,7 @@ impl Reason {
             Self::RecordingEnded => "recording ended",
             Self::ScriptFramesUnread => "script frames not read",
             Self::CorruptScriptFrames => "corrupt script frames",
+            Self::FramesInHeap => "virtual thread's frames in the heap",
             Self::CountsFull => "count map full",
             Self::StackRingFull => "stack ring full",
             Self::WaitsFull => "thread table full",

@@ -51,7 +51,7 @@ impl StackId {
 }
 
 /// A stack lists its kernel frames, its script frames and then its native frames, each innermost
-/// first. Only the frames in use are sent.
+/// first; sites are among the native frames. Only the frames in use are sent.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Stack {

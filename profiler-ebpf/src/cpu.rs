@@ -34,7 +34,8 @@ pub struct Scratch {
     pub count: Count,
     pub held: Held,
     pub tokens: u64,
-    pub missed_cache: u64,
+    /// The [`Progress`](profiler_common::walk::Progress) of the walk of the native stack.
+    pub progress: u64,
     pub copying: Copying,
     pub window: Window,
     pub memo: Memo,

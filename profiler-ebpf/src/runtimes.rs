@@ -2,24 +2,34 @@
 
 use aya_ebpf::macros::{perf_event, raw_tracepoint, uprobe};
 use aya_ebpf::programs::{PerfEventContext, ProbeContext, RawTracePointContext};
+use profiler_common::runtimes::hotspot::HotSpot;
 use profiler_common::runtimes::python::CPython;
+use profiler_common::runtimes::v8::V8;
 
-use crate::capture::script;
+use crate::capture::{script, steps};
 
-#[perf_event]
-pub fn python_on_tick(_: PerfEventContext) -> u32 {
-    script::walk::<CPython>();
-    0
+macro_rules! programs {
+    ($on_tick:ident, $on_trace:ident, $on_probe:ident, $walk:expr) => {
+        #[perf_event]
+        pub fn $on_tick(_: PerfEventContext) -> u32 {
+            $walk();
+            0
+        }
+
+        #[raw_tracepoint]
+        pub fn $on_trace(_: RawTracePointContext) -> i32 {
+            $walk();
+            0
+        }
+
+        #[uprobe]
+        pub fn $on_probe(_: ProbeContext) -> u32 {
+            $walk();
+            0
+        }
+    };
 }
 
-#[raw_tracepoint]
-pub fn python_on_trace(_: RawTracePointContext) -> i32 {
-    script::walk::<CPython>();
-    0
-}
-
-#[uprobe]
-pub fn python_on_probe(_: ProbeContext) -> u32 {
-    script::walk::<CPython>();
-    0
-}
+programs!(python_on_tick, python_on_trace, python_on_probe, script::walk::<CPython>);
+programs!(jvm_on_tick, jvm_on_trace, jvm_on_probe, steps::walk::<HotSpot>);
+programs!(v8_on_tick, v8_on_trace, v8_on_probe, steps::walk::<V8>);

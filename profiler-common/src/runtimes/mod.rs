@@ -1,10 +1,13 @@
-//! Reads script frames from the chain that a runtime keeps beside the native stack.
+//! Reads script frames. Nothing that is read is trusted.
 //!
-//! Each runtime has one [`Chain`]. The kernel runs it at a sample, and user space runs it on a
-//! thread that is blocked. Nothing that it reads is trusted.
+//! A runtime that keeps its frames beside the native stack has a [`Chain`]. The kernel runs it at a
+//! sample, and user space runs it on a thread that is blocked. For the others, see [`steps`].
 
+pub mod hotspot;
 pub mod python;
 mod report;
+pub mod steps;
+pub mod v8;
 
 use core::ops::Range;
 
@@ -12,6 +15,7 @@ use bytemuck::{Contiguous, Pod, Zeroable};
 
 pub use report::{FunctionReport, LineTablePiece, Text};
 
+use crate::arch::Activation;
 use crate::frame::ScriptId;
 use crate::reason::Reason;
 use crate::stack::Stack;
@@ -24,6 +28,8 @@ pub const MOST_STEPS: u32 = 1 << 14;
 #[repr(u32)]
 pub enum RuntimeId {
     CPython = 1,
+    HotSpot,
+    V8,
 }
 
 /// Where a runtime is in one address space, and how its structures are laid out.
@@ -47,12 +53,20 @@ pub struct Workspace {
     /// Whoever starts the walk fills in its `program`.
     pub report: FunctionReport,
     python: python::Cursor,
+    /// The same goes for this one's.
+    pub site: steps::Site,
+    activation: Activation,
+    hotspot: hotspot::Search,
+    v8: v8::Recent,
+}
+
+/// The memory of the walked process.
+pub trait Heap {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool;
 }
 
 /// The walked process, and the way to whoever names its functions.
-pub trait Process {
-    fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool;
-
+pub trait Process: Heap {
     /// Whether the function has been reported lately.
     fn is_reported(&mut self, function: ScriptId) -> bool;
 
@@ -87,12 +101,12 @@ pub fn advance<C: Chain>(
 
 /// The start of a structure whose layout is known only at run time.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Fields([u64; 32]);
+#[repr(transparent)]
+struct Fields<const WORDS: usize = 32>([u64; WORDS]);
 
-impl Fields {
+impl<const WORDS: usize> Fields<WORDS> {
     #[inline(always)]
-    fn read(&mut self, process: &mut impl Process, address: u64, bytes: u64) -> Result<(), Reason> {
+    fn read(&mut self, process: &mut impl Heap, address: u64, bytes: u64) -> Result<(), Reason> {
         let is_read = process.read(address, prefix(&mut self.0, bytes));
         is_read.then_some(()).ok_or(Reason::CorruptScriptFrames)
     }
@@ -100,7 +114,7 @@ impl Fields {
     /// The bits from the byte at `offset` to the end of its word.
     #[inline(always)]
     fn at(&self, offset: u16) -> u64 {
-        self.0[usize::from(offset / 8) % 32] >> (offset % 8 * 8)
+        self.0[usize::from(offset / 8) % WORDS] >> (offset % 8 * 8)
     }
 }
 
@@ -112,8 +126,15 @@ fn prefix<const WORDS: usize>(words: &mut [u64; WORDS], bytes: u64) -> &mut [u8]
 }
 
 #[inline(always)]
-fn read_word(process: &mut impl Process, address: u64, offset: u16) -> Option<u64> {
+fn read_word(process: &mut impl Heap, address: u64, offset: u16) -> Option<u64> {
     let mut bytes = 0u64;
     let address = address.wrapping_add(offset.into());
     process.read(address, bytemuck::bytes_of_mut(&mut bytes)).then_some(bytes)
+}
+
+/// As [`read_word`], with 0 for a word that is out of reach. No read at such a "pointer" succeeds,
+/// so a path of pointers needs checking only at its end.
+#[inline(never)]
+fn follow(process: &mut impl Heap, address: u64, offset: u16) -> u64 {
+    read_word(process, address, offset).unwrap_or(0)
 }

@@ -6,12 +6,14 @@ mod memory;
 pub mod native;
 pub mod script;
 mod seen;
+pub mod steps;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
+use profiler_common::walk::Progress;
 
 pub use copy::Copying;
 pub use memory::{Memo, Window};
@@ -97,6 +99,7 @@ fn take(
 fn take_user_frames(source: &impl Source, guard: &mut Guard<'_>) -> bool {
     let (cache, scratch) = (&guard.cpu.shared.cache, &mut *guard.scratch);
     scratch.window.clear();
+    scratch.progress = Progress::More as u64;
     let key = scratch.miss.program.key;
     let Some((run, runtime_key)) = cache.program(key) else {
         // A stack copy does not hold script frames, so they are taken even now.

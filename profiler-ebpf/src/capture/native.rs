@@ -22,7 +22,7 @@ struct Walk<'a> {
 impl Repeat for Walk<'_> {
     #[inline(always)]
     fn round(&mut self) -> bool {
-        let Scratch { miss, memo, window, missed_cache, copying, .. } = &mut *self.scratch;
+        let Scratch { miss, memo, window, progress, copying, .. } = &mut *self.scratch;
         let mut remembered = Remembered { memo, window };
         if !miss.stack.awaits_anchor() {
             for _ in 0..PLAIN_STEPS_PER_ROUND {
@@ -33,10 +33,10 @@ impl Repeat for Walk<'_> {
         }
         let mut program = LiveProgram { cache: self.cache, key: &miss.program.key, remembered };
         let sp = miss.cursor.sp();
-        let progress = miss.cursor.advance(&mut miss.stack, &mut program);
+        let outcome = miss.cursor.advance(&mut miss.stack, &mut program);
         copying.note_step(miss.program.key, sp..miss.cursor.sp());
-        *missed_cache = (progress == Progress::Miss).into();
-        progress == Progress::More
+        *progress = outcome as u64;
+        outcome == Progress::More
     }
 }
 
@@ -62,7 +62,10 @@ pub fn start(scratch: &mut Scratch, task: Task, ids: Ids) -> bool {
 /// Returns false if the walk stopped at something that is not in the cache.
 #[inline(always)]
 pub fn walk(cache: &Cache, scratch: &mut Scratch) -> bool {
-    Walk { cache, scratch }.repeat(MAX_FRAMES as u32 + 1);
+    // A runtime's program may have done it already.
+    if scratch.progress == Progress::More as u64 {
+        Walk { cache, scratch }.repeat(MAX_FRAMES as u32 + 1);
+    }
     // Code that is running is code, whatever the cache says: `mremap` may have moved it.
-    scratch.missed_cache == 0 && !scratch.miss.stack.take_back(Reason::UnknownMapping)
+    scratch.progress != Progress::Miss as u64 && !scratch.miss.stack.take_back(Reason::UnknownMapping)
 }

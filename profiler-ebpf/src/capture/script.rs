@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use profiler_common::cache::{Cache, NO_RUNTIME};
 use profiler_common::frame::ScriptId;
-use profiler_common::runtimes::{self, Chain, FunctionReport, LineTablePiece, MOST_STEPS, Process};
+use profiler_common::runtimes::{self, Chain, FunctionReport, Heap, LineTablePiece, MOST_STEPS, Process};
 
 use super::{Source, seen};
 use crate::cpu::{self, Scratch};
@@ -81,12 +81,14 @@ struct Current {
     epoch: u64,
 }
 
-impl Process for Current {
+impl Heap for Current {
     #[inline(always)]
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
         sys::read_user_bytes(bytes, address)
     }
+}
 
+impl Process for Current {
     #[inline(always)]
     fn is_reported(&mut self, function: ScriptId) -> bool {
         seen::contains(function.0, self.epoch)

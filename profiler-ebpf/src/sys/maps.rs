@@ -13,6 +13,7 @@ use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
 use profiler_common::call::{CALLER_WORDS, Caller, Held, HeldKey, Histogram};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
+use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::{FunctionReport, LineTablePiece};
 use profiler_common::scratch::Holder;
 use profiler_common::settings::PIDS_PER_BLOCK;
@@ -238,6 +239,12 @@ pub fn send_miss(miss: &Miss) -> bool {
 #[inline(always)]
 pub fn send_function(function: &FunctionReport, wake: bool) -> bool {
     send(&COPIES, function, size_of::<FunctionReport>(), wake)
+}
+
+/// User space must read the site's names before the runtime reuses their memory, so this wakes it.
+#[inline(always)]
+pub fn send_site(site: &Site) -> bool {
+    send(&COPIES, site, size_of::<Site>(), true)
 }
 
 /// Copies as much as one piece holds of the `bytes` at `address` in the current process.

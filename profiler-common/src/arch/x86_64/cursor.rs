@@ -54,6 +54,20 @@ impl Cursor {
         self.registers[SP as usize]
     }
 
+    /// Whether the frame was stopped at any instruction, rather than in a call.
+    #[inline(always)]
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.known == u16::MAX
+    }
+
+    /// Moves to a caller of which only these three are known.
+    #[inline(always)]
+    pub(super) fn resume(&mut self, return_address: u64, sp: u64, fp: u64) {
+        (self.registers[SP as usize], self.registers[BP as usize]) = (sp, fp);
+        (self.pc, self.known, self.indirect) = (return_address.wrapping_sub(1), 1 << SP | 1 << BP, 0);
+        (self.not_code_reason, self.came_by_frame_pointer) = (Reason::CorruptStack as u8, 0);
+    }
+
     /// Whether the walk must end with the first frame, as it must in 32-bit code.
     #[inline(always)]
     pub(crate) fn is_leaf_only(&self) -> bool {
@@ -74,7 +88,7 @@ impl Cursor {
     /// A signal handler returns to its trampoline's first byte, with no call before it.
     #[inline(always)]
     pub(crate) fn shown(&self, frame: Frame, rule: u64) -> Frame {
-        let was_returned_to = self.known != u16::MAX;
+        let was_returned_to = !self.is_interrupted();
         Frame(
             frame
                 .0
@@ -88,7 +102,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn register(&self, register: u8, memory: &mut impl Memory) -> Result<u64, Reason> {
+    pub(super) fn register(&self, register: u8, memory: &mut impl Memory) -> Result<u64, Reason> {
         let register = register as usize % REGISTERS;
         let held = self.registers[register];
         if self.known >> register & 1 == 0 {

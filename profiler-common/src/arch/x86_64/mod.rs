@@ -1,17 +1,25 @@
 //! x86-64, from the System V psABI and the kernel's ABI.
 
 mod cursor;
+mod generated;
+pub mod hotspot;
 mod rule;
+pub mod v8;
 
 pub use cursor::Cursor;
+pub use generated::{Activation, stack_word};
 pub use rule::{Kind, Rule, Saved};
 
 /// DWARF register numbers.
 pub mod register {
     pub const AX: u8 = 0;
     pub const BX: u8 = 3;
+    pub const DI: u8 = 5;
     pub const BP: u8 = 6;
     pub const SP: u8 = 7;
+    pub const R9: u8 = 9;
+    pub const R12: u8 = 12;
+    pub const R13: u8 = 13;
     pub const RETURN_ADDRESS: u8 = 16;
     pub const COUNT: usize = 16;
 }
