@@ -10,7 +10,7 @@ use profiler_common::stack::{Stack, StackId};
 
 use crate::binaries::{CodeId, CodeNews};
 use crate::profile::{CallStats, Profile};
-use crate::runtimes::{Interpreter, ScriptFunction};
+use crate::runtimes::{Interpreter, Script};
 
 /// Where to send the profile that ends with a batch.
 pub type Reply = tokio::sync::oneshot::Sender<Profile>;
@@ -42,8 +42,8 @@ pub struct RawStack {
     pub id: StackId,
     /// The innermost frame comes first.
     pub frames: Box<[Frame]>,
-    /// The function of each script frame, in the same order.
-    pub functions: Box<[Arc<ScriptFunction>]>,
+    /// What each script frame stands for, in the same order.
+    pub functions: Box<[Arc<Script>]>,
     /// Why the stack is truncated or lost.
     pub flaw: Option<Reason>,
 }

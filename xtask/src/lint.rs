@@ -4,14 +4,15 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::cargo;
 use crate::shell::{Run, announce, command, source_files, target_dir};
-use crate::{ebpf, packages};
+use crate::{ebpf, packages, runtimes};
 
 const PYTHON_HEADERS: &str = "/usr/include/python3.11";
+const JNI_HEADERS: [&str; 2] = ["/usr/lib/jvm/default-java/include", "/usr/lib/jvm/default-java/include/linux"];
 const DENY_WARNINGS: [&str; 2] = ["--", "-Dwarnings"];
 
 pub fn all() -> Result<()> {
     announce("linting");
-    [c_and_cpp, go, shell, python, javascript, rust].iter().try_for_each(|lint| lint())
+    [c_and_cpp, go, shell, python, java, javascript, rust].iter().try_for_each(|lint| lint())
 }
 
 fn rust() -> Result<()> {
@@ -32,7 +33,8 @@ fn c_and_cpp() -> Result<()> {
     for (compiler, patterns) in [("gcc", &["*.c"][..]), ("g++", &["*.cc", "*.cpp"])] {
         for file in source_files(patterns)? {
             let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-S", "-o", "/dev/null"];
-            command(compiler).args(flags).args(["-isystem", PYTHON_HEADERS]).arg(file).run()?;
+            let headers = JNI_HEADERS.iter().chain([&PYTHON_HEADERS]).flat_map(|it| ["-isystem", it]);
+            command(compiler).args(flags).args(headers).arg(file).run()?;
         }
     }
     Ok(())
@@ -73,10 +75,17 @@ fn python() -> Result<()> {
     Ok(())
 }
 
+fn java() -> Result<()> {
+    let (flags, classes) = (["-Xlint:all", "-Werror", "-d"], target_dir().join("workload-lints"));
+    command(runtimes::JAVAC).args(flags).arg(classes).args(source_files(&["*.java"])?).run()
+}
+
 /// Each npm project's `lint` script runs its linter and type checker.
 fn javascript() -> Result<()> {
     for dir in packages::install_npm()? {
         command("npm").args(["run", "--silent", "--if-present", "lint"]).current_dir(dir).run()?;
     }
-    Ok(())
+    let config = "--config=profiler/page/eslint.workloads.js";
+    let workloads = source_files(&["tests/workloads/*.js"])?;
+    command("profiler/page/node_modules/.bin/eslint").arg(config).args(workloads).run()
 }

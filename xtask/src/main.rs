@@ -8,6 +8,7 @@ mod fuzz;
 mod lint;
 mod packages;
 mod python;
+mod runtimes;
 mod shell;
 mod test;
 mod vm;
@@ -31,7 +32,7 @@ enum Task {
     },
     /// Run the linters, the tests, and a short pass on each test kernel
     Test {
-        /// Test every supported version of each language runtime, not only Debian's and the newest
+        /// Test every supported version of each language runtime
         #[arg(long)]
         all: bool,
     },
@@ -39,9 +40,9 @@ enum Task {
     Lint,
     /// Rebuild the committed eBPF object
     BuildEbpf,
-    /// Install the Pythons that the tests run, and print the variables that name them
-    Pythons {
-        /// Install every supported version, not only the newest
+    /// Install the language runtimes that the tests run, and print the variables that name them
+    Runtimes {
+        /// Install every supported version
         #[arg(long)]
         all: bool,
     },
@@ -63,7 +64,7 @@ fn main() -> ExitCode {
         Task::Test { all } => test::run(all),
         Task::Lint => packages::install_for_tests().and_then(|()| lint::all()),
         Task::BuildEbpf => ebpf::build(),
-        Task::Pythons { all } => python::print_variables(all),
+        Task::Runtimes { all } => runtimes::print_variables(all),
         Task::PythonLayouts => python::layouts::write(),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),

@@ -1,12 +1,12 @@
-//! Installs the Debian, npm and pip packages that tests and linters need.
+//! Installs the Debian, conda, npm and pip packages that tests and linters need.
 
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::shell::{
-    Run, announce, command, env_as_root, find_on_path, source_files, target_dir, workspace,
+    Run, announce, command, env_as_root, find_on_path, source_files, target_dir, tools_dir, workspace,
 };
 
 /// Everything in `tests/packages.txt`.
@@ -46,6 +46,20 @@ pub fn update_debian_lists() {
 fn apt_get(args: &[&str]) -> Result<()> {
     let apt_get = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-oDPkg::Lock::Timeout=300"];
     env_as_root().args(apt_get).args(args).run()
+}
+
+/// Installs a conda-forge package in a folder among our tools, and returns that folder.
+pub fn install_conda(folder: &str, package: &str) -> Result<PathBuf> {
+    let prefix = tools_dir().join(folder);
+    // It is written last.
+    if !fs::metadata(prefix.join("conda-meta/history")).is_ok_and(|history| history.len() > 0) {
+        let needs = format!("the tests need {package}: install micromamba to get it from conda-forge");
+        ensure!(find_on_path("micromamba").is_some(), needs);
+        announce(&format!("installing {package}, once"));
+        let flags = ["create", "--quiet", "--yes", "--channel=conda-forge", "--prefix"];
+        command("micromamba").args(flags).arg(&prefix).arg(package).run()?;
+    }
+    Ok(prefix)
 }
 
 /// Installs each npm project in the workspace, and returns their folders.

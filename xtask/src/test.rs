@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
 use crate::shell::{Run, announce, command, env_as_root, workspace};
-use crate::{ebpf, lint, packages, python, vm};
+use crate::{ebpf, lint, packages, python, runtimes, vm};
 
 pub fn run(all_versions: bool) -> Result<()> {
     let start = Instant::now();
     ebpf::ensure_fresh()?;
     packages::install_for_tests()?;
-    let mut variables = python::install_for_tests(all_versions)?;
+    let mut variables = runtimes::install_for_tests(all_versions)?;
     if all_versions {
         python::layouts::ensure_fresh()?;
         variables.push(("PROFILER_TEST_ALL", "1".into()));

@@ -173,7 +173,7 @@ impl Steps for HotSpot {
         if !instance.code().contains(&cursor.pc) {
             workspace.hotspot.came_from_java = 0;
             // Until the JVM has started, only user space can tell whether it has.
-            let is_early = instance.code_end == 0 && !target.is_copy();
+            let is_early = instance.code_end == 0;
             return (is_early && target.frame_at(cursor.pc).code().is_anonymous())
                 .then_some(Progress::Miss);
         }

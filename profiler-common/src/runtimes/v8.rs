@@ -17,7 +17,8 @@ pub mod kind {
     pub const FUNCTION: u64 = 1;
     /// A guess at the function of a frame that is not built. It counts only if the code agrees.
     pub const GUESS: u64 = 2;
-    /// The same, from a copy of the stack. If the code does not agree, a frame is missing.
+    /// The same, from a copy of the stack. If the code does not agree, a frame is missing. With
+    /// no pc, the detail is the frame's bytecode.
     pub const STALE: u64 = 3;
     /// The identity is the frame's type.
     pub const TYPED: u64 = 4;
@@ -202,7 +203,7 @@ fn built(workspace: &mut Workspace, target: &mut impl Target) {
     }
     recent.dispatch.forget();
     if target.is_copy() && !is_interpreted {
-        site.kind = kind::STALE;
+        (site.kind, site.detail) = (kind::STALE, if is_jit { site.detail } else { bytecode });
     }
 }
 

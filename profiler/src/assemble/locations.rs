@@ -96,8 +96,10 @@ impl Locations {
             self.runtimes.extend(code.and_then(|code| naming.interpreters.meet(code)));
             let interpreter = code.and_then(|code| naming.interpreters.by_code.get(&code)).cloned();
             for (frame, named) in frames.iter().zip(naming.name(code, &frames)) {
-                let is_interpreter =
-                    interpreter.as_ref().is_some_and(|it| it.role(frame.offset()) != Role::Other);
+                let function = named.as_ref().map_or("", |named| &named.frames[0].name);
+                let is_interpreter = interpreter.as_ref().is_some_and(|it| {
+                    it.role(frame.offset()) != Role::Other || it.language.is_plumbing(function)
+                });
                 let location = Location { is_interpreter, ..location(named.as_deref(), builder) };
                 let id = builder.location(location);
                 self.in_interpreter.extend(is_interpreter.then_some(id));

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::binaries::CodeId;
 use crate::profile::{Binary, FrameKind, Function, Line, Location, ProfileBuilder, Runtime};
-use crate::runtimes::{self, Interpreter, Language, ScriptFunction};
+use crate::runtimes::{self, Interpreter, Language, Script};
 use crate::text::printable_path;
 
 /// The interpreters that are known now.
@@ -39,15 +39,19 @@ impl Interpreters {
 
     /// The marker to add for a call to `callee` from an interpreter's own code.
     pub fn marker_for(&self, callee: &str) -> Option<&'static str> {
-        self.languages.iter().find_map(|language| language.marker_for(callee))
+        self.languages.iter().find_map(|language| language.chained()?.marker_for(callee))
     }
 }
 
-pub fn location(script: &ScriptFunction, position: u16, builder: &mut ProfileBuilder) -> Location {
-    let path = format!("[{}]", script.language.name());
+pub fn location(script: &Script, position: u16, builder: &mut ProfileBuilder) -> Location {
+    let path = format!("[{}]", script.language.frame_type());
     let binary = Some(builder.binary(Binary { path, build_id: String::new() }));
-    let (name, source_file) = (script.name.clone(), script.file.clone());
-    let function = builder.function(Function { name, kind: FrameKind::Script, source_file });
-    let number = script.language.line(script, position).unwrap_or(0);
-    Location { binary, lines: vec![Line { function, number }], ..Location::default() }
+    let is_stub = script.calls.iter().all(|call| call.function.is_stub);
+    let kind = if is_stub { FrameKind::Jit } else { FrameKind::Script };
+    let lines = script.calls.iter().map(|call| {
+        let (name, source_file) = (call.function.name.clone(), call.function.file.clone());
+        let function = builder.function(Function { name, kind, source_file });
+        Line { function, number: script.line_at(position).unwrap_or(call.line) }
+    });
+    Location { binary, lines: lines.collect(), is_interpreter: is_stub, address: 0 }
 }

@@ -139,6 +139,11 @@ impl Finder {
         known.or_else(|| self.open(found, &region.file.path, 0, process)?.into_file())
     }
 
+    /// An `O_PATH` handle on the file behind `region`, however it has changed since.
+    pub fn handle(&self, region: &Region, process: &Whereabouts) -> Option<OwnedFd> {
+        Some(locate(region, 0, process)?.0)
+    }
+
     /// The file that the process was started from.
     pub fn find_executable(&self, process: &Whereabouts) -> Option<KnownCode> {
         let folder = process.folder.as_deref()?;

@@ -127,8 +127,7 @@ impl FrameIndex {
             }
             Starts::InHeader { table, address } => {
                 let decode = |pair: &[u8; 8]| {
-                    let [start, entry] = bytemuck::cast::<_, [i32; 2]>(*pair)
-                        .map(|offset| address.wrapping_add_signed(offset.into()));
+                    let [start, entry] = header_entry(pair, *address);
                     (start, entry.wrapping_sub(index.address) as usize)
                 };
                 let table = file.get(table.clone()).unwrap_or_default().as_chunks().0;
@@ -138,7 +137,11 @@ impl FrameIndex {
     }
 
     pub fn function_start(&self, file: &[u8], address: u64) -> Option<u64> {
-        struct Around(u64, Option<u64>);
+        Some(self.function_around(file, address)?.start)
+    }
+
+    fn function_around(&self, file: &[u8], address: u64) -> Option<Range<u64>> {
+        struct Around(u64, Option<Range<u64>>);
 
         impl FdeVisitor for Around {
             fn visit<'a>(
@@ -148,7 +151,7 @@ impl FrameIndex {
                 fde: &Fde<'a>,
             ) {
                 if fde.contains(self.0) {
-                    self.1 = Some(fde.initial_address());
+                    self.1 = Some(fde.initial_address()..fde.end_address());
                 }
             }
         }
@@ -157,6 +160,25 @@ impl FrameIndex {
         self.visit(file, address..address.checked_add(1)?, &mut around);
         around.1
     }
+
+    /// The code between the two functions that start furthest apart within `code`.
+    pub fn widest_gap(&self, file: &[u8], code: Range<u64>) -> Option<Range<u64>> {
+        let starts: Vec<u64> = match &self.eh_frame.as_ref()?.starts {
+            Starts::Built(starts) => starts.iter().map(|&(start, _)| start).collect(),
+            Starts::InHeader { table, address } => {
+                let pairs = file.get(table.clone())?.as_chunks().0.iter();
+                pairs.map(|pair| header_entry(pair, *address)[0]).collect()
+            }
+        };
+        let inside = starts.windows(2).filter(|pair| pair.iter().all(|start| code.contains(start)));
+        let widest = inside.max_by_key(|pair| pair[1].saturating_sub(pair[0]))?;
+        Some(self.function_around(file, widest[0])?.end..widest[1]).filter(|gap| !gap.is_empty())
+    }
+}
+
+/// A function's first address, and that of its entry.
+fn header_entry(pair: &[u8; 8], header: u64) -> [u64; 2] {
+    bytemuck::cast::<_, [i32; 2]>(*pair).map(|offset| header.wrapping_add_signed(offset.into()))
 }
 
 impl EhFrameIndex {

@@ -1,7 +1,7 @@
-//! A process that runs code from anonymous memory, and the perf map that names that code.
+//! A process that runs code from anonymous memory, and the files that name that code.
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +22,9 @@ pub struct JitProcess {
     own_pid: u32,
     owner: u32,
     started: SystemTime,
+    pub first_sample_ns: u64,
     held: Mutex<Option<HeldMap>>,
+    dump: Mutex<Option<(PathBuf, HeldMap)>>,
 }
 
 /// A held map outlives its container's `/tmp`. Only so many are held: an eighth of our descriptors.
@@ -48,8 +50,9 @@ impl Drop for HeldMap {
 impl JitProcess {
     /// Called when anonymous code of the process is first sampled. `own_pid` is the pid in the
     /// process's own namespace, and `owner` its user id in ours.
-    pub fn new(root: Option<Arc<Root>>, own_pid: u32, owner: u32, started: SystemTime) -> Self {
-        let process = Self { root, own_pid, owner, started, held: Mutex::default() };
+    pub fn new(root: Option<Arc<Root>>, own_pid: u32, owner: u32, started: SystemTime, first_sample_ns: u64) -> Self {
+        let (held, dump) = Default::default();
+        let process = Self { root, own_pid, owner, started, first_sample_ns, held, dump };
         process.keep_map_in_reach();
         process
     }
@@ -63,6 +66,17 @@ impl JitProcess {
         if is_wanted && let Some(handle) = self.locate_map() {
             *self.held.lock() = Some(HeldMap::new(handle));
         }
+    }
+
+    pub fn hold_dump(&self, path: &Path, locate: impl FnOnce() -> Option<OwnedFd>) {
+        if HeldMap::has_room() && let Some(handle) = locate() {
+            *self.dump.lock() = Some((path.into(), HeldMap::new(handle)));
+        }
+    }
+
+    /// The path of its jitdump, and an `O_PATH` handle on it.
+    pub fn dump(&self) -> Option<(PathBuf, Arc<OwnedFd>)> {
+        self.dump.lock().as_ref().map(|(path, held)| (path.clone(), held.0.clone()))
     }
 
     pub fn map_path(&self) -> PathBuf {

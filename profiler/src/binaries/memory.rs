@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use profiler_common::runtimes::Heap;
 use profiler_common::stack::ProgramId;
 use profiler_common::walk::Memory;
 
@@ -39,18 +40,24 @@ impl LiveMemory {
     }
 }
 
+impl Heap for LiveMemory {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
+        Self::read(self, address, bytes).is_some()
+    }
+}
+
 impl Memory for LiveMemory {
     fn word(&mut self, address: u64) -> Option<u64> {
         let offset = address as usize % BLOCK_BYTES;
         let start = address - offset as u64;
         if self.block.as_ref().is_none_or(|(held, _)| *held != start) {
             let mut block = Box::new([0; BLOCK_BYTES]);
-            self.block = self.read(start, &mut *block).map(|()| (start, block));
+            self.block = Self::read(self, start, &mut *block).map(|()| (start, block));
         }
         let mut bytes = [0; 8];
         match self.block.as_ref()?.1[offset..].first_chunk() {
             Some(word) => bytes = *word,
-            None => self.read(address, &mut bytes)?,
+            None => Self::read(self, address, &mut bytes)?,
         }
         Some(u64::from_ne_bytes(bytes))
     }

@@ -6,6 +6,7 @@ use aya::maps::{MapData, RingBuf};
 use bytemuck::Pod;
 use foldhash::HashMap;
 use profiler_common::frame::Frame;
+use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::{FunctionReport, LineTablePiece};
 use profiler_common::stack::{MAX_FRAMES, Miss, Stack, StackPage};
 
@@ -25,6 +26,7 @@ pub enum Message {
     Miss(UnfinishedWalk),
     /// A script function, and its line table.
     Function(Box<FunctionReport>, Vec<u8>),
+    Site(Site),
 }
 
 impl Message {
@@ -32,6 +34,7 @@ impl Message {
         match self {
             Self::Miss(walk) => walk.time_ns,
             Self::Function(report, _) => report.time_ns,
+            Self::Site(site) => site.time_ns,
         }
     }
 }
@@ -66,6 +69,7 @@ impl Rings {
         }
     }
 
+    /// Those of the ring of stacks, and of the ring of copies.
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
         [self.stacks.messages.as_fd(), self.copies.messages.as_fd()]
     }
@@ -98,6 +102,8 @@ impl Rings {
             } else if let Ok(report) = bytemuck::try_from_bytes::<FunctionReport>(message) {
                 let table = self.line_tables.remove(&report.sender).unwrap_or_default();
                 take(Message::Function(Box::new(*report), table));
+            } else if let Ok(site) = bytemuck::try_from_bytes::<Site>(message) {
+                take(Message::Site(*site));
             }
         });
     }

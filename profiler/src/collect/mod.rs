@@ -19,12 +19,16 @@ pub use targets::LivingTargets;
 
 use crate::batch::Reply;
 use crate::bpf::records::Change;
-use crate::bpf::{After, Kernel, Plan};
+use crate::bpf::{After, Kernel, Message, Plan};
 use crate::clock;
 use crate::unwind::{self, Drain, Unwinder};
 
 /// At the end, blocked threads whose stacks are still unread get this much longer.
 const SLEEPERS_GRACE: Duration = Duration::from_millis(100);
+
+/// In a large JVM or Node program nearly every sample has a new site. They are read together, this
+/// often, which is still too soon for their memory to have been reused.
+const SITE_PAUSE_NS: u64 = 8_000_000;
 
 /// Asks for a drain, and a profile that ends with it.
 pub struct Request {
@@ -52,6 +56,7 @@ pub struct Collector {
     /// meets a stale mapping.
     record_pause_ns: u64,
     records_muted_until_ns: u64,
+    copies_muted_until_ns: u64,
     /// What has been read since the last drain.
     pending: Drain,
     drains: u64,
@@ -82,6 +87,7 @@ impl Collector {
                 0
             },
             records_muted_until_ns: 0,
+            copies_muted_until_ns: 0,
             pending: Drain::default(),
             drains: 0,
             last_drain_ns: 0,
@@ -138,17 +144,19 @@ impl Collector {
     /// Returns whether a target has exited.
     fn wait(&self, links: &Links, deadline_ns: u64) -> Result<bool> {
         let now = clock::now_ns();
-        let is_muted = now < self.records_muted_until_ns;
-        let until =
-            if is_muted { deadline_ns.min(self.records_muted_until_ns) } else { deadline_ns };
+        let pauses = [self.records_muted_until_ns, self.copies_muted_until_ns];
+        let [are_records_muted, are_copies_muted] = pauses.map(|until_ns| now < until_ns);
+        let until = pauses.into_iter().filter(|&until_ns| now < until_ns).fold(deadline_ns, u64::min);
         let wait_ns = until.saturating_sub(now);
 
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut descriptors = vec![PollFd::new(&*links.doorbell, PollFlags::IN)];
         descriptors.extend(self.targets.descriptors().map(readable));
         let targets = 1..descriptors.len();
-        descriptors.extend(self.kernel.rings.descriptors().map(readable));
-        descriptors.extend(self.kernel.events.descriptors().filter(|_| !is_muted).map(readable));
+        let [stacks, copies] = self.kernel.rings.descriptors().map(readable);
+        descriptors.push(stacks);
+        descriptors.extend((!are_copies_muted).then_some(copies));
+        descriptors.extend(self.kernel.events.descriptors().filter(|_| !are_records_muted).map(readable));
         match poll(&mut descriptors, Some(&Timespec::try_from(Duration::from_nanos(wait_ns))?)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -189,6 +197,10 @@ impl Collector {
         // Each needs every change to its process up to its own time.
         if messages.iter().any(|it| it.time_ns() > self.kernel.events.read_until_ns()) {
             self.read_records();
+        }
+        if !messages.is_empty() {
+            let are_sites = messages.iter().all(|it| matches!(it, Message::Site(_)));
+            self.copies_muted_until_ns = if are_sites { clock::now_ns() + SITE_PAUSE_NS } else { 0 };
         }
         self.unwinder.queue.add_messages(messages);
         self.kernel.rings.read_stacks(|stack| self.pending.new_stacks.push(stack.into()));

@@ -10,7 +10,7 @@ use profiler_common::stack::ProgramId;
 use super::ProcessTable;
 use super::address_space::{AddressSpace, Mapping, Origin};
 use super::moved::{self, LoadedFile};
-use super::program::{AnonymousCode, Program};
+use super::program::Program;
 use crate::binaries::worker::reading;
 use crate::binaries::{
     Backing, Contents, Finder, JitProcess, KnownCode, LiveMemory, Place, Whereabouts, elf,
@@ -201,6 +201,7 @@ impl<'a> View<'a> {
             return Some(backing.clone());
         }
         let mut found = self.finder.find(&mapping.region(), origin.since_ns, self.whereabouts());
+        self.note_if_jitdump(mapping);
         if may_be_a_copy(origin, &found) {
             let comparison = self.compare_with_files(origin);
             let is_recent = origin.since_ns != 0 && clock::now_ns() < origin.since_ns + COPYING_NS;
@@ -282,24 +283,38 @@ impl<'a> View<'a> {
     }
 
     fn anonymous_code(&self, upper_half: u32) -> Option<KnownCode> {
-        let AnonymousCode { process, mut spans } =
-            self.with_program(|program| program.anonymous_code.clone());
+        let spans = self.with_program(|program| program.anonymous_code.spans.clone());
         if let Some((_, code)) = spans.iter().find(|(upper, _)| *upper == upper_half) {
             return Some(code.clone());
         }
         (spans.len() < MAX_JIT_SPANS).then_some(())?;
-        let process = process.unwrap_or_else(|| {
+        let code = self.finder.add(Contents::Jit(self.jit_process()), u64::from(upper_half) << 32);
+        self.with_program(|program| program.anonymous_code.spans.push((upper_half, code.clone())));
+        Some(code)
+    }
+
+    pub fn jit_process(&self) -> Arc<JitProcess> {
+        let known = self.with_program(|program| program.anonymous_code.process.clone());
+        known.unwrap_or_else(|| {
             let Whereabouts { folder, root } = self.whereabouts();
             let (own_pid, owner) =
                 folder.as_deref().and_then(procfs::identity).unwrap_or((self.id.pid, 0));
             let started = clock::wall_time(self.id.started_ns);
-            Arc::new(JitProcess::new(root.clone(), own_pid, owner, started))
-        });
-        let code = self.finder.add(Contents::Jit(process.clone()), u64::from(upper_half) << 32);
-        spans.push((upper_half, code.clone()));
-        let process = Some(process);
-        self.with_program(|program| program.anonymous_code = AnonymousCode { process, spans });
-        Some(code)
+            let process = Arc::new(JitProcess::new(root.clone(), own_pid, owner, started, self.time_ns));
+            self.with_program(|program| program.anonymous_code.process = Some(process.clone()));
+            self.space.mappings().iter().for_each(|mapping| self.note_if_jitdump(mapping));
+            process
+        })
+    }
+
+    /// A JIT maps its jitdump as code, just so that profilers learn of it.
+    fn note_if_jitdump(&self, mapping: &Mapping) {
+        let region = &mapping.origin.region;
+        let name = region.file.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if name.starts_with("jit-") && name.contains(".dump") {
+            let locate = || self.finder.handle(&mapping.region(), self.whereabouts());
+            self.jit_process().hold_dump(&region.file.path, locate);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use super::{FrameKind, Function};
 use crate::text::printable;
 
 const NAME_WIDTH: usize = 100;
+const JVM_EXTENSIONS: [&str; 7] = ["java", "kt", "kts", "scala", "groovy", "gradle", "clj"];
 
 impl Function {
     /// The printable name, as in `main`, `main (app.c:9)` or `Till.tally (shop/till.py)`. A `line`
@@ -19,9 +20,10 @@ impl Function {
     }
 
     /// The short path of a script function's file. It is part of the function's name, since many
-    /// files of one program have a `main` or a `<module>`.
+    /// files of one program have a `main` or a `<module>`. A JVM's method has its class instead.
     pub fn script_file(&self) -> Option<&str> {
-        let has_file = self.kind == FrameKind::Script && !self.source_file.is_empty();
+        let extension = self.source_file.rsplit('.').next().unwrap_or_default();
+        let has_file = self.kind == FrameKind::Script && !self.source_file.is_empty() && !JVM_EXTENSIONS.contains(&extension);
         has_file.then(|| short_path(&self.source_file))
     }
 }
@@ -38,11 +40,11 @@ fn short_path(path: &str) -> &str {
     cut.map_or(path, |at| &path[at + 1..])
 }
 
-/// Whether Python imports packages from `folder`.
+/// Whether Python or Node imports packages from `folder`.
 fn is_import_root(folder: &str) -> bool {
     let mut names = folder.rsplit('/');
     match (names.next(), names.next()) {
-        (Some("site-packages" | "dist-packages"), _) => true,
+        (Some("site-packages" | "dist-packages" | "node_modules"), _) => true,
         (Some(name), Some("lib" | "lib64")) => (name.strip_prefix("python3."))
             .is_some_and(|minor| minor.strip_suffix('t').unwrap_or(minor).parse::<u8>().is_ok()),
         _ => false,
@@ -92,6 +94,8 @@ mod tests {
             ("/usr/lib/python3.x/a/b/c.py", "b/c.py"),
             ("venv/lib/python3.8/site-packages/a.py", "a.py"),
             ("django/core/wsgi.py", "django/core/wsgi.py"),
+            ("/srv/node_modules/a/node_modules/@b/c/lib/d.js", "@b/c/lib/d.js"),
+            ("node:internal/fs/utils", "node:internal/fs/utils"),
             ("<string>", "<string>"),
             ("<frozen importlib._bootstrap>", "<frozen importlib._bootstrap>"),
         ] {

@@ -1,66 +1,76 @@
 //! Knows the language runtimes: how to recognise each in a file, and how to name its functions.
 //!
-//! All that differs between them is behind [`Language`].
+//! All that differs between them is behind [`Language`]. Each has one of two shapes: see [`chained`]
+//! and [`stepped`].
 
-mod live;
+mod chained;
+pub mod hotspot;
 mod merge;
 pub mod python;
+mod reader;
 mod source;
+mod stepped;
+mod symbols;
+pub mod v8;
 
 use std::sync::Arc;
 
-use profiler_common::runtimes::{Description, FunctionReport, RuntimeId, Workspace};
-use profiler_common::stack::Stack;
+use profiler_common::runtimes::RuntimeId;
 
-pub use live::LiveProcess;
+pub use chained::{Chained, ChainedBuild, LineTable, LiveProcess};
 pub use merge::merge;
+pub use reader::Reader;
 pub use source::Sources;
+pub use stepped::{Inspector, Loaded, Readiness, SteppedBuild};
 
 use crate::binaries::CodeFile;
 use crate::bpf::RuntimePrograms;
 use crate::profile::Runtime;
 
+/// A name or a path that is read from a process is cut after this many units.
+const LONGEST_NAME: usize = 1024;
+
 pub fn languages() -> Vec<Arc<dyn Language>> {
-    vec![Arc::new(python::CPython::default())]
+    vec![Arc::new(python::CPython::default()), Arc::new(hotspot::HotSpot), Arc::new(v8::Node)]
 }
 
 pub trait Language: Send + Sync {
     fn id(&self) -> RuntimeId;
 
-    /// The name in `--stats`, which is also OpenTelemetry's for its frames.
+    /// The name in `--stats`.
     fn name(&self) -> &'static str;
+
+    /// OpenTelemetry's name for its frames.
+    fn frame_type(&self) -> &'static str {
+        self.name()
+    }
 
     fn programs(&self) -> RuntimePrograms;
 
     /// Returns the version, if the interpreter's code is in this ELF file. If that version's frames
     /// can be read, it also returns how.
-    fn detect(&self, file: &[u8]) -> Option<(String, Option<Box<dyn Build>>)>;
+    fn detect(&self, file: &[u8]) -> Option<(String, Option<Build>)>;
 
-    /// Runs the runtime's chain to its end, as the kernel would.
-    fn walk(&self, workspace: &mut Workspace, stack: &mut Stack, process: &mut LiveProcess<'_>);
+    /// Whether this native function of the runtime only passes a call on to script code.
+    fn is_plumbing(&self, _function: &str) -> bool {
+        false
+    }
 
-    /// The function's qualified name and its file, or `None` if the runtime's own tracebacks hide it.
-    fn names(&self, report: &FunctionReport, sources: &Sources<'_>) -> Option<(String, String)>;
-
-    fn line(&self, function: &ScriptFunction, position: u16) -> Option<u32>;
-
-    /// The frame to add when the interpreter's own code is in this function of the C library.
-    fn marker_for(&self, callee: &str) -> Option<&'static str>;
+    fn chained(&self) -> Option<&dyn Chained> {
+        None
+    }
 }
 
 /// One build of an interpreter. Its addresses are those of its ELF file.
-pub trait Build: Send + Sync {
-    fn role(&self, address: u64) -> Role;
-
-    /// `bias` is what a process has added to the file's addresses. If the process's executable is
-    /// another file, its bytes and its bias are given too.
-    fn describe(&self, bias: u64, executable: Option<(&[u8], u64)>) -> [u64; 15];
+pub enum Build {
+    Chained(Box<dyn ChainedBuild>),
+    Stepped(Box<dyn SteppedBuild>),
 }
 
 /// What a native frame is to its runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The function that runs script frames.
+    /// The function that runs a chain's script frames.
     EvalLoop,
     Interpreter,
     Other,
@@ -71,7 +81,7 @@ pub struct Interpreter {
     pub language: Arc<dyn Language>,
     pub runtime: Runtime,
     pub file: Arc<CodeFile>,
-    build: Option<Box<dyn Build>>,
+    pub build: Option<Build>,
 }
 
 impl Interpreter {
@@ -86,50 +96,54 @@ impl Interpreter {
     }
 
     /// For a build whose script frames turn out to be out of reach.
-    pub fn give_up(&mut self) {
-        (self.build, self.runtime.supported) = (None, false);
+    pub fn given_up(&self) -> Self {
+        let runtime = Runtime { supported: false, ..self.runtime.clone() };
+        Self { language: self.language.clone(), runtime, file: self.file.clone(), build: None }
     }
 
     /// The role of the code at an offset in the file.
     pub fn role(&self, offset: u32) -> Role {
-        let found = self.build.as_ref().zip(self.file.address_of(offset.into()));
-        found.map_or(Role::Other, |(build, address)| build.role(address))
-    }
-
-    /// As [`Build::describe`].
-    pub fn describe(&self, bias: u64, executable: Option<(&[u8], u64)>) -> Option<Description> {
-        let words = self.build.as_ref()?.describe(bias, executable);
-        Some(Description { runtime: self.language.id() as u64, words })
+        match self.build.as_ref().zip(self.file.address_of(offset.into())) {
+            Some((Build::Chained(build), address)) => build.role(address),
+            Some((Build::Stepped(build), address)) => build.role(address),
+            None => Role::Other,
+        }
     }
 }
 
-pub struct ScriptFunction {
+/// What the id in a script frame stands for.
+pub struct Script {
     pub language: Arc<dyn Language>,
+    /// A function, then those inlined into it, outermost first. It is never empty.
+    pub calls: Box<[Call]>,
+    /// For a chain's frame, whose line depends on its position.
+    pub line_table: Option<LineTable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub function: Arc<ScriptFunction>,
+    /// 0 if it is not wanted or not known.
+    pub line: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct ScriptFunction {
     pub name: String,
     pub file: String,
-    /// These three are as the runtime reported them.
-    version: u32,
-    first_line: u32,
-    line_table: Box<[u8]>,
+    /// Whether it is code that the runtime generates for its own use.
+    pub is_stub: bool,
 }
 
-impl ScriptFunction {
-    /// Returns `None` for a function that is not to be shown.
-    pub fn new(
-        language: &Arc<dyn Language>,
-        report: &FunctionReport,
-        line_table: &[u8],
-        sources: &Sources<'_>,
-    ) -> Option<Self> {
-        let (name, file) = language.names(report, sources)?;
-        let FunctionReport { version, first_line, .. } = *report;
-        Some(Self {
-            language: language.clone(),
-            name,
-            file,
-            version,
-            first_line,
-            line_table: line_table.into(),
-        })
+impl From<ScriptFunction> for Call {
+    fn from(function: ScriptFunction) -> Self {
+        Self { function: Arc::new(function), line: 0 }
+    }
+}
+
+impl Script {
+    /// The line of a chain's frame.
+    pub fn line_at(&self, position: u16) -> Option<u32> {
+        self.language.chained()?.line(self.line_table.as_ref()?, position)
     }
 }

@@ -10,6 +10,7 @@ mod exports;
 mod file;
 mod guard;
 pub mod inlined;
+pub mod jitdump;
 mod kernel;
 pub mod mapped_elf;
 mod name_cache;
@@ -35,7 +36,6 @@ use crate::profile::{Binary, FrameKind};
 use advice::Cause;
 pub use advice::{advice, frame_pointer_advice};
 use kernel::KernelSymbols;
-use perf_map::PerfMap;
 use user::UserSymbols;
 
 const KERNEL: &str = "[kernel]";
@@ -138,7 +138,7 @@ impl Namer {
             Contents::Jit(process) => {
                 let (id, process, addresses) = (code.id, process.clone(), positions.to_vec());
                 (self.user.run(move |user| user.name_from_map(id, &process, &addresses)))
-                    .unwrap_or_else(|| user::name_jit_code(&PerfMap::default(), positions))
+                    .unwrap_or_else(|| user::name_jit_code(positions, |_| None))
             }
         }
     }

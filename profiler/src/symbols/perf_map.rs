@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
@@ -11,7 +12,7 @@ pub const LARGEST_BYTES: usize = 64 << 20;
 /// Of a file that grew by more than this, only the end is read.
 const LARGEST_READ_BYTES: u64 = 256 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-const LONGEST_NAME: usize = 1024;
+pub const LONGEST_NAME: usize = 1024;
 const ENTRY_OVERHEAD_BYTES: usize = 96;
 const TAIL_BYTES: usize = 256;
 
@@ -79,14 +80,24 @@ impl PerfMap {
     /// Adds an entry for each line of `text`, and skips bad lines.
     pub fn add_lines(&mut self, text: &[u8]) {
         for (start, end, name) in text.split(|&byte| byte == b'\n').filter_map(parse_line) {
-            self.lines += 1;
-            self.clear_range(start, end);
-            let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).into();
-            self.insert(start, JitSymbol { end, name, line: self.lines });
-            if self.bytes > LARGEST_BYTES {
-                self.drop_older_half();
-            }
+            self.add(start..end, &String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]));
         }
+    }
+
+    pub fn add(&mut self, Range { start, end }: Range<u64>, name: &str) {
+        self.lines += 1;
+        self.clear_range(start, end);
+        self.insert(start, JitSymbol { end, name: name.into(), line: self.lines });
+        if self.bytes > LARGEST_BYTES {
+            self.drop_older_half();
+        }
+    }
+
+    /// The entries that have any of these addresses.
+    pub fn entries_in(&self, addresses: &Range<u64>) -> impl Iterator<Item = (Range<u64>, &str)> {
+        let before = self.entries.range(..addresses.end).rev();
+        let entries = before.map(|(&start, entry)| (start..entry.end, &*entry.name));
+        entries.take_while(|(entry, _)| entry.end > addresses.start)
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {

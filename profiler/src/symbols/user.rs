@@ -1,5 +1,6 @@
-//! Names user code from its files and perf maps, and remembers what it has read.
+//! Names user code from its files, perf maps and jitdumps, and remembers what it has read.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -9,6 +10,7 @@ use super::cache::BoundedCache;
 use super::context::Context;
 use super::demangle::demangle_jit;
 use super::file::ParsedFile;
+use super::jitdump::JitDump;
 use super::name_cache::NameCache;
 use super::perf_map::{self, PerfMap};
 use super::{JIT, Named, NamedFrame, Options, stand_in};
@@ -27,7 +29,7 @@ pub struct UserSymbols {
     context: Context,
     answers: BoundedCache<NameCache>,
     parsed: BoundedCache<ParsedFile>,
-    perf_maps: BoundedCache<PerfMap>,
+    perf_maps: BoundedCache<(PerfMap, JitDump)>,
 }
 
 impl UserSymbols {
@@ -61,7 +63,7 @@ impl UserSymbols {
         jit: &JitProcess,
         addresses: &[u64],
     ) -> Vec<Arc<Named>> {
-        let mut map = self.perf_maps.take(id).unwrap_or_default();
+        let (mut map, mut dump) = self.perf_maps.take(id).unwrap_or_default();
         let mut catch_up = |handle| {
             let (file, place) = open_regular(&handle, &jit.map_path())?;
             reading(&place, || map.catch_up(&{ file })).unwrap_or(Ok(()))
@@ -69,8 +71,15 @@ impl UserSymbols {
         if let Some(Err(error)) = jit.perf_map().map(&mut catch_up) {
             log::debug!("cannot read a perf map: {error}");
         }
-        let named = name_jit_code(&map, addresses);
-        self.perf_maps.put(id, map.memory_bytes(), map);
+        let mut catch_up = |(path, handle): (PathBuf, _)| {
+            let (file, place) = open_regular(&handle, &path)?;
+            reading(&place, || dump.catch_up(file, jit.first_sample_ns)).unwrap_or(Ok(()))
+        };
+        if let Some(Err(error)) = jit.dump().map(&mut catch_up) {
+            log::debug!("cannot read a jitdump: {error}");
+        }
+        let named = name_jit_code(addresses, |at| map.name_at(at).or_else(|| dump.name_at(at)));
+        self.perf_maps.put(id, map.memory_bytes() + dump.memory_bytes(), (map, dump));
         named
     }
 
@@ -139,10 +148,10 @@ impl UserSymbols {
     }
 }
 
-pub fn name_jit_code(map: &PerfMap, addresses: &[u64]) -> Vec<Arc<Named>> {
+pub fn name_jit_code<'a>(addresses: &[u64], name_at: impl Fn(u64) -> Option<&'a str>) -> Vec<Arc<Named>> {
     let binary = stand_in(JIT);
     let unnamed = Named::single(&binary, 0, "[unnamed jit code]".into(), FrameKind::Unnamed);
-    let name = |&address: &u64| match map.name_at(address) {
+    let name = |&address: &u64| match name_at(address) {
         Some(name) => Named::single(&binary, 0, demangle_jit(name), FrameKind::Jit),
         None => unnamed.clone(),
     };

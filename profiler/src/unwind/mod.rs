@@ -4,6 +4,7 @@
 
 mod cache;
 mod copy;
+mod inspectors;
 mod queue;
 pub mod rules;
 mod scripts;
@@ -18,6 +19,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
+use profiler_common::runtimes::steps::Site;
 use profiler_common::stack::{Miss, StackId};
 
 use cache::KernelCache;
@@ -108,6 +110,7 @@ impl Unwinder {
                         processes::whereabouts(&self.finder, &report.program, ancestors)
                     });
                 }
+                Job::Site(site) => self.name_site(walker, site),
                 Job::Drain(drain) => {
                     let drain = drain.lock().take().unwrap_or_default();
                     if batches.send(self.resolve(walker, drain)).is_err() {
@@ -119,6 +122,7 @@ impl Unwinder {
                     self.processes.lock().tidy(settled_ns, now_ns);
                     self.finder.tidy(now_ns);
                     walker.release_pages();
+                    walker.inspectors.tidy();
                 }
             }
             self.queue.finish_current();
@@ -127,6 +131,18 @@ impl Unwinder {
 
     fn view(&self, miss: &Miss) -> View<'_> {
         View::new(&self.processes, &self.finder, miss.program, miss.cursor.pc, miss.time_ns)
+    }
+
+    fn name_site(&self, walker: &mut Walker, site: &Site) {
+        let program = &site.program;
+        if !walker.inspectors.has(program) {
+            let in_code = program.end_code.wrapping_sub(1);
+            let view = View::new(&self.processes, &self.finder, *program, in_code, site.time_ns);
+            if let Some(sighting) = self.scripts.sight_among(&view.spans()) {
+                walker.publish_runtime(&sighting, program, &view);
+            }
+        }
+        walker.inspectors.name(site);
     }
 
     fn is_still_waiting(&self, miss: &Miss) -> bool {
@@ -153,7 +169,7 @@ impl Unwinder {
         };
         let (copy, copy_end) = (StackCopy(&walk.pages), copy_end.unwrap_or(Reason::BeyondCopy));
         let Some(sighting) = walker.finish(miss, copy, copy_end, &view) else { return };
-        if miss.stack.has_read_scripts() {
+        if miss.stack.has_read_scripts() && !sighting.is_stepped() {
             return;
         }
         // The kernel did not know of the runtime. A thread that is blocked still has its frames.
@@ -162,7 +178,9 @@ impl Unwinder {
         if may_be_last {
             walker.publish_mappings(miss, &mut view);
         }
-        if is_blocked {
+        if sighting.is_stepped() {
+            walker.publish_runtime(&sighting, &miss.program, &view);
+        } else if is_blocked {
             self.scripts.read_blocked(miss, &sighting, &view);
             if !self.is_still_waiting(miss) {
                 walk.unpack_into(miss);
@@ -181,15 +199,15 @@ impl Unwinder {
             return miss.stack.truncate(Reason::RecordingEnded);
         }
         let view = self.view(miss);
-        let mut finish = |miss: &mut Miss| {
+        let finish = |walker: &mut Walker, miss: &mut Miss| {
             walker.finish(miss, LiveMemory::new(&miss.program), Reason::UnreadableStack, &view)
         };
-        if let Some(sighting) = finish(miss) {
+        if let Some(sighting) = finish(walker, miss) {
             // Script frames go before native ones, so the walk starts again.
             walk.unpack_into(miss);
-            sighting.publish(&miss.program, &view, &self.cache);
+            walker.publish_runtime(&sighting, &miss.program, &view);
             self.scripts.read_blocked(miss, &sighting, &view);
-            finish(miss);
+            finish(walker, miss);
         }
         // Once a thread has run, its memory no longer goes with its registers.
         let is_late = self.queue.is_out_of_time();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use profiler_common::runtimes::FunctionReport;
+use profiler_common::runtimes::steps::Site;
 use profiler_common::stack::StackPage;
 
 use crate::batch::{RawStack, Reply};
@@ -19,6 +20,7 @@ pub enum Job {
     Miss { walk: UnfinishedWalk, is_copy_dropped: bool },
     /// A script function, and its line table.
     Function(Box<FunctionReport>, Vec<u8>),
+    Site(Site),
     /// A thread that an iterator found off the CPU.
     Sleeper(UnfinishedWalk),
     /// It is taken out as it is done.
@@ -72,6 +74,7 @@ impl Queue {
             self.change(|waiting| {
                 let job = match message {
                     Message::Function(report, line_table) => Job::Function(report, line_table),
+                    Message::Site(site) => Job::Site(site),
                     Message::Miss(mut walk) => {
                         let is_copy_dropped = waiting.pages + walk.pages.len() > self.most_pages;
                         if is_copy_dropped {

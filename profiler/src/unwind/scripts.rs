@@ -9,7 +9,6 @@ use profiler_common::reason::Reason;
 use profiler_common::runtimes::{Description, FunctionReport, Workspace};
 use profiler_common::stack::{Miss, ProgramId};
 
-use super::cache::KernelCache;
 use super::stacks::Recent;
 use crate::batch::RawStack;
 use crate::binaries::worker::reading;
@@ -17,21 +16,24 @@ use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts, contain_p
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
-use crate::runtimes::{self, Interpreter, Language, LiveProcess, Role, ScriptFunction, Sources};
+use crate::runtimes::{self, Build, Call, Inspector, Interpreter, Language, LineTable, LiveProcess, Loaded, Role, Script, Sources};
 
 pub struct Scripts {
     /// It is empty if no runtime is to be read.
     languages: Vec<Arc<dyn Language>>,
     loader: RuntimeLoader,
-    wants_lines: bool,
+    pub wants_lines: bool,
+    sees_exits: bool,
     /// Each file that has been looked at.
     interpreters: Mutex<HashMap<CodeId, Option<Arc<Interpreter>>>>,
     /// A function that is not to be shown is `None`.
-    functions: Mutex<Recent<ScriptId, Option<Arc<ScriptFunction>>>>,
+    functions: Mutex<Recent<ScriptId, Option<Arc<Script>>>>,
 }
 
 /// An interpreter in one process.
+#[derive(Clone)]
 pub struct Sighting {
+    code: CodeId,
     interpreter: Arc<Interpreter>,
     bias: u64,
 }
@@ -40,7 +42,7 @@ impl Scripts {
     pub fn new(loader: RuntimeLoader, plan: &Plan) -> Self {
         let languages = if plan.reads_runtimes { runtimes::languages() } else { Vec::new() };
         let (interpreters, functions) = Default::default();
-        Self { languages, loader, wants_lines: plan.script_lines, interpreters, functions }
+        Self { languages, loader, wants_lines: plan.script_lines, sees_exits: plan.filter.launches, interpreters, functions }
     }
 
     /// The interpreter whose code is at `address`, if its frames can be read.
@@ -53,7 +55,7 @@ impl Scripts {
             found
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
-        Some(Sighting { interpreter, bias: file.layout().bias(address, frame.offset().into())? })
+        Some(Sighting { code: code.id, interpreter, bias: file.layout().bias(address, frame.offset().into())? })
     }
 
     pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
@@ -65,7 +67,7 @@ impl Scripts {
         let detect = || Interpreter::detect(&self.languages, file);
         let found = reading(file.place(), || contain_panic(file.path(), detect).flatten());
         file.bytes().release_pages();
-        let mut interpreter = found??;
+        let interpreter = found??;
         if interpreter.runtime.supported
             && let Err(error) = self.loader.load(interpreter.language.programs())
         {
@@ -74,9 +76,22 @@ impl Scripts {
                 "this kernel refused the {} program; -v shows why",
                 interpreter.runtime.name
             );
-            interpreter.give_up();
+            return Some(interpreter.given_up());
         }
         Some(interpreter)
+    }
+
+    /// For a build that is not laid out as its version should be.
+    pub fn give_up(&self, sighting: &Sighting) {
+        self.interpreters.lock().insert(sighting.code, Some(sighting.interpreter.given_up().into()));
+    }
+
+    /// Returns `None` unless the runtime's frames are on the native stack.
+    pub fn inspect(&self, sighting: &Sighting) -> Option<Box<dyn Inspector>> {
+        let &Sighting { code, ref interpreter, bias } = sighting;
+        let Some(Build::Stepped(build)) = &interpreter.build else { return None };
+        let (wants_lines, sees_exit) = (self.wants_lines, self.sees_exits);
+        Some(build.inspect(&Loaded { file: &interpreter.file, code, bias, wants_lines, sees_exit }))
     }
 
     pub fn interpreters(&self) -> HashMap<CodeId, Arc<Interpreter>> {
@@ -92,7 +107,7 @@ impl Scripts {
         self.functions.lock().finish_drain();
     }
 
-    fn is_known(&self, function: ScriptId) -> bool {
+    pub fn is_known(&self, function: ScriptId) -> bool {
         self.functions.lock().get(&function).is_some()
     }
 
@@ -106,20 +121,33 @@ impl Scripts {
         if let Some(language) = language.filter(|_| !self.is_known(report.id)) {
             let process_started = clock::wall_time(report.program.started_ns);
             let sources = Sources { whereabouts, process_started };
-            let function = ScriptFunction::new(language, report, line_table, &sources);
-            self.functions.lock().get_or_add(report.id, || function.map(Arc::new));
+            let function = language.chained().and_then(|it| it.function(report, &sources));
+            let FunctionReport { version, first_line, .. } = *report;
+            let script = function.map(|function| Script {
+                language: language.clone(),
+                calls: [function.into()].into(),
+                line_table: Some(LineTable { version, first_line, bytes: line_table.into() }),
+            });
+            self.functions.lock().get_or_add(report.id, || script.map(Arc::new));
         }
     }
 
-    /// Adds the script frames of a thread that is blocked.
+    pub fn add_site(&self, id: ScriptId, sighting: &Sighting, calls: Vec<Call>) {
+        let language = sighting.interpreter.language.clone();
+        let script = Script { language, calls: calls.into(), line_table: None };
+        self.functions.lock().get_or_add(id, || (!script.calls.is_empty()).then(|| script.into()));
+    }
+
+    /// Adds the frames in the chain of a thread that is blocked.
     pub fn read_blocked(&self, miss: &mut Miss, sighting: &Sighting, view: &View<'_>) {
+        let Some(chained) = sighting.interpreter.language.chained() else { return };
         let Some(description) = sighting.describe(&miss.program, view) else { return };
         let mut workspace = bytemuck::zeroed_box::<Workspace>();
         (workspace.description, workspace.thread_pointer) = (description, miss.thread_pointer);
         (workspace.wants_lines, workspace.report.program) = (self.wants_lines.into(), miss.program);
         let (memory, is_known) = (LiveMemory::new(&miss.program), |id| self.is_known(id));
         let mut process = LiveProcess { memory, is_known: &is_known, reports: Vec::new() };
-        sighting.interpreter.language.walk(&mut workspace, &mut miss.stack, &mut process);
+        chained.walk(&mut workspace, &mut miss.stack, &mut process);
         for (report, line_table) in &process.reports {
             self.add_function(report, line_table, &|| view.whereabouts().clone());
         }
@@ -158,28 +186,27 @@ impl Scripts {
 }
 
 impl Sighting {
-    /// Describes the runtime to the kernel, and returns the key of the description.
-    pub fn publish(
-        &self,
-        program: &ProgramId,
-        view: &View<'_>,
-        cache: &KernelCache,
-    ) -> Option<u64> {
-        cache.write_runtime(program.runtime_key(), &self.describe(program, view)?);
-        Some(program.runtime_key())
+    /// As a [`Description`] has it.
+    pub fn runtime(&self) -> u64 {
+        self.interpreter.language.id() as u64
     }
 
-    fn describe(&self, program: &ProgramId, view: &View<'_>) -> Option<Description> {
+    pub fn is_stepped(&self) -> bool {
+        matches!(self.interpreter.build, Some(Build::Stepped(_)))
+    }
+
+    /// Returns `None` unless the runtime has a chain.
+    pub fn describe(&self, program: &ProgramId, view: &View<'_>) -> Option<Description> {
+        let Some(Build::Chained(build)) = &self.interpreter.build else { return None };
         let address = program.end_code.wrapping_sub(1);
         let executable = view.frame(address).and_then(|(frame, code)| {
             let file = code.file().filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
             Some((file.clone(), file.layout().bias(address, frame.offset().into())?))
         });
-        match executable {
-            None => self.interpreter.describe(self.bias, None),
-            Some((file, bias)) => reading(file.place(), || {
-                self.interpreter.describe(self.bias, Some((file.bytes(), bias)))
-            })?,
-        }
+        let words = match executable {
+            None => build.describe(self.bias, None),
+            Some((file, bias)) => reading(file.place(), || build.describe(self.bias, Some((file.bytes(), bias))))?,
+        };
+        Some(Description { runtime: self.runtime(), words })
     }
 }

@@ -9,10 +9,14 @@ use profiler_common::arch::{Kind, Rule};
 use profiler_common::cache::{CHUNK_BYTES, Mapped, NO_RUNTIME, row};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
-use profiler_common::stack::Miss;
+use profiler_common::runtimes::steps::{self, Site, Target};
+use profiler_common::runtimes::{Heap, Workspace};
+use profiler_common::stack::{Miss, ProgramId};
 use profiler_common::walk::{Code, Located, Memory, Progress};
 
 use super::cache::{KernelCache, UNKNOWN_SIZE};
+use super::copy::WalkedStack;
+use super::inspectors::Inspectors;
 use super::rules::{Elf, Landmarks, RuleMaker};
 use super::scripts::{Scripts, Sighting};
 use crate::binaries::worker::reading;
@@ -25,6 +29,7 @@ const MOST_TRIES_TO_PUBLISH: usize = 4;
 pub struct Walker {
     cache: Arc<KernelCache>,
     scripts: Arc<Scripts>,
+    pub inspectors: Inspectors,
     frame_pointers_only: bool,
     maker: RuleMaker,
     landmarks: HashMap<CodeId, Landmarks>,
@@ -35,24 +40,35 @@ pub struct Walker {
 impl Walker {
     pub fn new(cache: Arc<KernelCache>, scripts: Arc<Scripts>, frame_pointers_only: bool) -> Self {
         let (maker, landmarks, read) = Default::default();
-        Self { cache, scripts, frame_pointers_only, maker, landmarks, read }
+        let inspectors = Inspectors::new(cache.clone(), scripts.clone());
+        Self { cache, scripts, inspectors, frame_pointers_only, maker, landmarks, read }
     }
 
     /// Walks on until `miss.stack` is whole or marked. `unreadable` is the reason to give if the
-    /// walk needs a word that `stack` lacks. Returns the interpreter that it went through, if any.
+    /// walk needs a word that `stack` lacks. Returns the interpreter that it went through, unless
+    /// the walk knew its frames.
     pub fn finish(
         &mut self,
         miss: &mut Miss,
-        stack: impl Memory,
+        stack: impl WalkedStack,
         unreadable: Reason,
         view: &View<'_>,
     ) -> Option<Sighting> {
         let code = LiveMemory::new(&miss.program);
+        let description = self.inspectors.description(&miss.program);
         let mut walked = Walked { walker: self, view, stack, code, sighting: None };
-        while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
+        if let Some(description) = description {
+            let mut workspace = bytemuck::zeroed_box::<Workspace>();
+            (workspace.description, workspace.site.program) = (description, miss.program);
+            workspace.wants_lines = walked.walker.scripts.wants_lines.into();
+            steps::finish(&mut workspace, &mut miss.cursor, &mut miss.stack, &mut walked);
+        } else {
+            while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
+        }
         if miss.stack.truncation() == Some(Reason::UnreadableStack) {
             miss.stack.truncate(unreadable);
         }
+        description.is_none().then_some(())?;
         // A walk that stops in the C library, as it does in musl, never reaches the interpreter.
         let may_hide_one = miss.stack.truncation().is_some() && !miss.stack.has_read_scripts();
         walked.sighting.or_else(|| self.scripts.sight_among(&may_hide_one.then(|| view.spans())?))
@@ -78,7 +94,7 @@ impl Walker {
             let runtime_key = self
                 .scripts
                 .sight_among(&spans)
-                .and_then(|it| it.publish(program, view, &self.cache))
+                .and_then(|it| self.publish_runtime(&it, program, view))
                 .unwrap_or(NO_RUNTIME);
             if view
                 .if_unchanged(|| self.cache.write_mappings(program.key, size, runtime_key, spans))
@@ -86,6 +102,16 @@ impl Walker {
                 return;
             }
         }
+    }
+
+    /// Describes the runtime to the kernel, and returns the key of the description.
+    pub fn publish_runtime(&mut self, sighting: &Sighting, program: &ProgramId, view: &View<'_>) -> Option<u64> {
+        if sighting.is_stepped() {
+            self.inspectors.add(sighting, program, view)?;
+        } else {
+            self.cache.write_runtime(program.runtime_key(), &sighting.describe(program, view)?);
+        }
+        Some(program.runtime_key())
     }
 
     /// Rules are made once, so what they were made from need not stay in memory.
@@ -152,5 +178,25 @@ impl<M> Code for Walked<'_, M> {
             self.walker.rule(frame, &code.contents)
         };
         Located::Code(frame, rule)
+    }
+}
+
+impl<M> Heap for Walked<'_, M> {
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
+        Heap::read(&mut self.code, address, bytes)
+    }
+}
+
+impl<M: WalkedStack> Target for Walked<'_, M> {
+    fn frame_at(&mut self, address: u64) -> Frame {
+        self.view.frame(address).map_or(Frame::NONE, |(frame, _)| frame)
+    }
+
+    fn announce(&mut self, site: &mut Site) -> bool {
+        self.walker.inspectors.name(site)
+    }
+
+    fn is_copy(&self) -> bool {
+        M::IS_COPY
     }
 }

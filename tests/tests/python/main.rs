@@ -1,6 +1,6 @@
 //! Python's frames, from processes that were given no flag and are never paused.
 //!
-//! `cargo xtask pythons` prints the variables that choose the Pythons; the default is Debian's.
+//! `cargo xtask runtimes` prints the variables that choose the Pythons; the default is Debian's.
 
 mod bad_input;
 mod installations;

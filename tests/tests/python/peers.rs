@@ -46,7 +46,7 @@ fn the_summary_names_the_slow_handler_of_flask_under_gunicorn() {
 #[test]
 fn shares_agree_with_py_spy() {
     let py_spy = std::env::var("PROFILER_PY_SPY");
-    let py_spy = py_spy.expect("no py-spy: set the variables that `cargo xtask pythons` prints");
+    let py_spy = py_spy.expect("no py-spy: set the variables that `cargo xtask runtimes` prints");
     let (target, dir) = (Python::debian().start("shares.py", &[]), tempfile::tempdir().unwrap());
     let flags = ["record", "--nonblocking", "--format=raw", "--rate=499", "--duration=4"];
     succeed(command(py_spy).args(flags).args(["-p", &target.pid(), "-o", "raw"]).current_dir(&dir));

@@ -4,10 +4,10 @@ pub mod layouts;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::packages;
-use crate::shell::{Run, announce, command, find_on_path, tools_dir, workspace};
+use crate::shell::{Run, announce, command, tools_dir, workspace};
 
 pub const DEBIAN: &str = "/usr/bin/python3";
 /// The 8 of 3.8, up to the newest.
@@ -41,24 +41,11 @@ impl Build {
 
     /// Returns the folder that it is installed in.
     fn install(self) -> Result<PathBuf> {
-        let (name, minor) = (self.name(), self.minor);
-        let prefix = tools_dir().join("pythons").join(&name);
-        if command(prefix.join("bin/python3")).args(["-c", "import ctypes"]).works() {
-            return Ok(prefix);
-        }
-        ensure!(
-            find_on_path("micromamba").is_some(),
-            "the tests need Python {name}: install micromamba to get it from conda-forge"
-        );
-        announce(&format!("installing Python {name}, once"));
+        let minor = self.minor;
         let variant =
             if minor < 13 { "cpython".into() } else { format!("cp3{minor}{}", self.suffix()) };
-        command("micromamba")
-            .args(["create", "--quiet", "--yes", "--channel=conda-forge", "--prefix"])
-            .arg(&prefix)
-            .arg(format!("python=3.{minor}.*=*_{variant}"))
-            .run()?;
-        Ok(prefix)
+        let package = format!("python=3.{minor}.*=*_{variant}");
+        packages::install_conda(&format!("pythons/{}", self.name()), &package)
     }
 }
 
@@ -106,11 +93,4 @@ pub fn install_for_tests(all: bool) -> Result<Vec<(&'static str, String)>> {
         ("PROFILER_PYTHONS", paths.join(":")),
         ("PROFILER_PY_SPY", install_py_spy()?.display().to_string()),
     ])
-}
-
-pub fn print_variables(all: bool) -> Result<()> {
-    for (name, value) in install_for_tests(all)? {
-        println!("{name}={value}");
-    }
-    Ok(())
 }

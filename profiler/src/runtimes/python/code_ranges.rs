@@ -6,7 +6,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use gimli::{BaseAddresses, UnwindSection};
 
-use super::symbols::{Function, is_pythons};
+use super::is_pythons;
+use crate::runtimes::symbols::Function;
 use crate::arch::{ELF_MACHINE, jumps::far_jump_targets};
 use crate::binaries::Layout;
 use crate::binaries::frames::{Bytes, Fde, FdeVisitor, FrameIndex};

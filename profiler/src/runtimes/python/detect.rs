@@ -7,10 +7,10 @@ use object::elf::{FileHeader32, FileHeader64};
 use object::read::elf::FileHeader;
 use profiler_common::runtimes::python::Layout;
 
-use super::symbols::Symbols;
 use super::version::Version;
-use super::{code_ranges, layouts};
+use super::{code_ranges, is_pythons, layouts};
 use crate::binaries;
+use crate::runtimes::symbols::Symbols;
 
 type Elf64 = FileHeader64<LittleEndian>;
 
@@ -53,7 +53,7 @@ pub struct Copies {
 }
 
 pub fn copies(executable: &[u8]) -> Copies {
-    let symbols = Symbols::<Elf64>::parse(executable);
+    let symbols = Symbols::<Elf64>::parse(executable, is_pythons);
     let address = |name| Some(symbols.as_ref()?.exported(name)?.start);
     Copies {
         runtime: address("_PyRuntime"),
@@ -64,13 +64,13 @@ pub fn copies(executable: &[u8]) -> Copies {
 
 /// `None` unless the interpreter's code is in this very file.
 pub fn detect(bytes: &[u8]) -> Option<Found> {
-    let (version, supported) = if let Some(symbols) = Symbols::<Elf64>::parse(bytes) {
+    let (version, supported) = if let Some(symbols) = Symbols::<Elf64>::parse(bytes, is_pythons) {
         let interpreter = Interpreter::recognise(bytes, symbols)?;
         let version = interpreter.version();
         let supported = version.as_ref().and_then(|version| interpreter.supported(version));
         (version, supported)
     } else {
-        let symbols = Symbols::<FileHeader32<LittleEndian>>::parse(bytes)?;
+        let symbols = Symbols::<FileHeader32<LittleEndian>>::parse(bytes, is_pythons)?;
         (Interpreter::recognise(bytes, symbols)?.version(), None)
     };
     let version = version.map_or_else(|| "unknown".to_owned(), |version| version.to_string());

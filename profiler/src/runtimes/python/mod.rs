@@ -5,7 +5,6 @@ pub mod detect;
 mod layouts;
 pub mod lines;
 pub mod qualified;
-mod symbols;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -22,7 +21,7 @@ use profiler_common::stack::Stack;
 use detect::Supported;
 use qualified::Scopes;
 
-use super::{Build, Language, LiveProcess, Role, ScriptFunction, Sources};
+use super::{Build, Chained, ChainedBuild, Language, LineTable, LiveProcess, Role, ScriptFunction, Sources};
 use crate::binaries::Stamp;
 use crate::bpf::RuntimePrograms;
 use crate::profile::GIL_WAIT;
@@ -30,6 +29,10 @@ use crate::profile::GIL_WAIT;
 const SCANNED_FILES: NonZero<usize> = NonZero::new(256).unwrap();
 /// From this version, a code object has its qualified name.
 const FIRST_WITH_QUALIFIED_NAMES: u32 = 11;
+
+fn is_pythons(symbol: &[u8]) -> bool {
+    symbol.strip_prefix(b"_").unwrap_or(symbol).starts_with(b"Py")
+}
 
 pub struct CPython {
     scopes: Mutex<LruCache<Stamp, Arc<Scopes>>>,
@@ -73,16 +76,22 @@ impl Language for CPython {
         }
     }
 
-    fn detect(&self, file: &[u8]) -> Option<(String, Option<Box<dyn Build>>)> {
+    fn detect(&self, file: &[u8]) -> Option<(String, Option<Build>)> {
         let found = detect::detect(file)?;
-        Some((found.version, found.supported.map(|build| Box::new(build) as _)))
+        Some((found.version, found.supported.map(|build| Build::Chained(Box::new(build)))))
     }
 
+    fn chained(&self) -> Option<&dyn Chained> {
+        Some(self)
+    }
+}
+
+impl Chained for CPython {
     fn walk(&self, workspace: &mut Workspace, stack: &mut Stack, process: &mut LiveProcess<'_>) {
         process.walk::<python::CPython>(workspace, stack);
     }
 
-    fn names(&self, report: &FunctionReport, sources: &Sources<'_>) -> Option<(String, String)> {
+    fn function(&self, report: &FunctionReport, sources: &Sources<'_>) -> Option<ScriptFunction> {
         let [name, file] =
             [&report.name, &report.file].map(|text| String::from_iter(text.characters()));
         // From 3.13, the frame that checks what `__init__` returned has this for both.
@@ -92,12 +101,12 @@ impl Language for CPython {
         let from_source =
             || self.scopes_in(&file, sources)?.qualified_name(&name, report.first_line);
         let qualified = (report.version < FIRST_WITH_QUALIFIED_NAMES).then(from_source).flatten();
-        Some((qualified.unwrap_or(name), file))
+        Some(ScriptFunction { name: qualified.unwrap_or(name), file, is_stub: false })
     }
 
-    fn line(&self, function: &ScriptFunction, position: u16) -> Option<u32> {
-        let ScriptFunction { version, line_table, first_line, .. } = function;
-        lines::line(*version as u16, line_table, *first_line, position.checked_sub(1)?.into())
+    fn line(&self, table: &LineTable, position: u16) -> Option<u32> {
+        let LineTable { version, first_line, bytes } = table;
+        lines::line(*version as u16, bytes, *first_line, position.checked_sub(1)?.into())
     }
 
     /// The GIL is the only thing for which the interpreter waits on a condition variable. The
@@ -107,7 +116,7 @@ impl Language for CPython {
     }
 }
 
-impl Build for Supported {
+impl ChainedBuild for Supported {
     fn role(&self, address: u64) -> Role {
         let next_foreign = self.foreign_code.partition_point(|range| range.end <= address);
         if self.eval_loop.iter().any(|range| range.contains(&address)) {

@@ -6,7 +6,7 @@ use object::LittleEndian;
 use object::read::elf::FileHeader;
 use regex::bytes::Regex;
 
-use super::symbols::Symbols;
+use crate::runtimes::symbols::Symbols;
 
 /// A symbol that came with each version, newest first. The interpreter itself uses each one, so a
 /// linker that drops unused code keeps it.

@@ -1,4 +1,4 @@
-//! Looks up CPython's symbols in an ELF file. A file without them costs a few pages.
+//! Looks up a runtime's symbols in an ELF file. A file without them costs a few pages.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use crate::binaries::Dynamic;
 /// A larger table is ignored. The largest programs have about a million symbols.
 const MOST_SYMBOLS: usize = 4 << 20;
 const MOST_SECTIONS: usize = 4096;
-/// All of CPython's names are shorter.
+/// All the names that are looked up are shorter.
 const LONGEST_NAME: u64 = 128;
 
 /// A file's bytes, in which the search for the end of a name soon gives up. Without that, a file
@@ -39,7 +39,7 @@ impl<'a> ReadRef<'a> for ShortNames<'a> {
 }
 
 pub struct Function<'a> {
-    /// Empty if it is too long to be one of CPython's.
+    /// Empty if it is too long to be one that is looked up.
     pub name: &'a [u8],
     pub addresses: Range<u64>,
     /// For a static function, a number that it shares with the others of its source file.
@@ -53,16 +53,14 @@ pub struct Symbols<'a, Elf: FileHeader> {
     exported: SymbolTable<'a, Elf, ShortNames<'a>>,
     /// What stands in for `exported` in a file without section headers.
     dynamic: Option<Dynamic<'a>>,
-    /// CPython's names in `.symtab`, which has no hash table and so is read only on demand.
+    is_wanted: fn(&[u8]) -> bool,
+    /// The wanted names in `.symtab`, which has no hash table and so is read only on demand.
     unexported: OnceCell<HashMap<&'a [u8], Range<u64>>>,
 }
 
-pub fn is_pythons(name: &[u8]) -> bool {
-    name.strip_prefix(b"_").unwrap_or(name).starts_with(b"Py")
-}
-
 impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
-    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+    /// `is_wanted` says which names [`Self::find`] may be asked for.
+    pub fn parse(bytes: &'a [u8], is_wanted: fn(&[u8]) -> bool) -> Option<Self> {
         let file = ShortNames(bytes);
         let header = Elf::parse(file).ok().filter(|header| header.is_little_endian())?;
         let dynamic = Dynamic::if_sectionless(bytes);
@@ -74,6 +72,7 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
             exported: Self::table(&sections, file, abi::SHT_DYNSYM),
             sections,
             dynamic,
+            is_wanted,
             unexported: OnceCell::new(),
         })
     }
@@ -89,6 +88,12 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
 
     pub fn section(&self, name: &str) -> Option<&'a [u8]> {
         self.sections.section_by_name(LE, name.as_bytes())?.1.data(LE, self.file).ok()
+    }
+
+    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
+        let (_, section) = self.sections.section_by_name(LE, name.as_bytes())?;
+        let start: u64 = section.sh_addr(LE).into();
+        Some(start..start.checked_add(section.sh_size(LE).into())?)
     }
 
     /// The addresses of `name`, if the file defines and exports it.
@@ -127,7 +132,7 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
         let read_all = || {
             let table = Self::table(&self.sections, self.file, abi::SHT_SYMTAB);
             let named = table.iter().filter_map(|symbol| {
-                let name = table.symbol_name(LE, symbol).ok().filter(|name| is_pythons(name))?;
+                let name = table.symbol_name(LE, symbol).ok().filter(|name| (self.is_wanted)(name))?;
                 Some((name, Self::addresses(symbol)?))
             });
             named.collect()
