@@ -16,7 +16,8 @@ use crate::probes::sweep::Sweep;
 use crate::probes::{self, usdt};
 use crate::procfs;
 use crate::profile::compare::Comparison;
-use crate::runtimes::python;
+use crate::runtimes::{self, hotspot, python, v8};
+use crate::symbols::jitdump::JitDump;
 use crate::symbols::perf_map::PerfMap;
 use crate::unwind::rules::{Elf, Landmarks, RuleMaker};
 
@@ -108,6 +109,23 @@ pub fn python(data: &[u8]) {
     let scopes = python::qualified::Scopes::new(&String::from_utf8_lossy(data));
     for (name, line) in ["f", "<lambda>", "<listcomp>"].into_iter().cycle().zip(1..32) {
         assert!(scopes.qualified_name(name, line).is_none_or(|found| found.ends_with(name)));
+    }
+}
+
+/// `data` is read as an ELF file, as each of HotSpot's and V8's tables, as source and as a jitdump.
+pub fn jits(data: &[u8]) {
+    runtimes::languages().iter().for_each(|language| drop(black_box(language.detect(data))));
+    for (major, offset) in [(17, 3), (25, 300)] {
+        black_box(hotspot::stream::line(data.iter().copied(), major, offset));
+        black_box(
+            v8::positions::at(data, major, offset).map(|it| (it.inlining(), it.script_offset())),
+        );
+    }
+    let outline = v8::outline::Outline::new(String::from_utf8_lossy(data).encode_utf16());
+    black_box((outline.line(40), outline.class_of(20)));
+    let mut dump = JitDump::default();
+    for length in [data.len() / 2, data.len()] {
+        black_box((dump.catch_up(io::Cursor::new(&data[..length]), 1).ok(), dump.name_at(0x1008)));
     }
 }
 

@@ -18,7 +18,8 @@ pub use privileges::{LEAST_CAPABILITIES, PublicProfiler, as_user, assert_refused
 pub use run::{Recording, profiler, profiler_path, record, record_with, stderr, succeed};
 pub use twins::Twins;
 pub use verifier::{
-    assert_native_programs_within_budget, assert_within_verifier_budget, verified_instructions,
+    assert_native_programs_within_budget, assert_within_budget, assert_within_verifier_budget,
+    verified_instructions,
 };
 pub use workload::{Running, Workload, workloads_dir};
 

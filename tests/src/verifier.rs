@@ -53,7 +53,8 @@ pub fn assert_within_verifier_budget(
     assert_within_budget(&WIDEST_FLAGS, target, is_complete)
 }
 
-fn assert_within_budget(
+/// The same, with each of these sets of flags, which end in `--pid`.
+pub fn assert_within_budget(
     flag_sets: &[&[&str]],
     target: &str,
     is_complete: fn(&[&str]) -> bool,

@@ -7,7 +7,8 @@ use crate::shell::{Run, announce, command, source_files, target_dir};
 use crate::{ebpf, packages, runtimes};
 
 const PYTHON_HEADERS: &str = "/usr/include/python3.11";
-const JNI_HEADERS: [&str; 2] = ["/usr/lib/jvm/default-java/include", "/usr/lib/jvm/default-java/include/linux"];
+const JNI_HEADERS: [&str; 2] =
+    ["/usr/lib/jvm/default-java/include", "/usr/lib/jvm/default-java/include/linux"];
 const DENY_WARNINGS: [&str; 2] = ["--", "-Dwarnings"];
 
 pub fn all() -> Result<()> {
@@ -33,7 +34,8 @@ fn c_and_cpp() -> Result<()> {
     for (compiler, patterns) in [("gcc", &["*.c"][..]), ("g++", &["*.cc", "*.cpp"])] {
         for file in source_files(patterns)? {
             let flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-S", "-o", "/dev/null"];
-            let headers = JNI_HEADERS.iter().chain([&PYTHON_HEADERS]).flat_map(|it| ["-isystem", it]);
+            let headers =
+                JNI_HEADERS.iter().chain([&PYTHON_HEADERS]).flat_map(|it| ["-isystem", it]);
             command(compiler).args(flags).args(headers).arg(file).run()?;
         }
     }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::shell::{
-    Run, announce, command, env_as_root, find_on_path, source_files, target_dir, tools_dir, workspace,
+    Run, announce, command, env_as_root, find_on_path, source_files, target_dir, tools_dir,
+    workspace,
 };
 
 /// Everything in `tests/packages.txt`.
@@ -53,7 +54,8 @@ pub fn install_conda(folder: &str, package: &str) -> Result<PathBuf> {
     let prefix = tools_dir().join(folder);
     // It is written last.
     if !fs::metadata(prefix.join("conda-meta/history")).is_ok_and(|history| history.len() > 0) {
-        let needs = format!("the tests need {package}: install micromamba to get it from conda-forge");
+        let needs =
+            format!("the tests need {package}: install micromamba to get it from conda-forge");
         ensure!(find_on_path("micromamba").is_some(), needs);
         announce(&format!("installing {package}, once"));
         let flags = ["create", "--quiet", "--yes", "--channel=conda-forge", "--prefix"];

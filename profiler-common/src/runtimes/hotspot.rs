@@ -182,7 +182,11 @@ impl Steps for HotSpot {
         let search = &workspace.hotspot;
         if !is_interpreted && (search.pc != cursor.pc || search.blob == 0) {
             let is_hopeful = find_blob(workspace, cursor.pc, target);
-            return Some(if is_hopeful { Progress::More } else { stop(stack, Reason::CorruptStack) });
+            return Some(if is_hopeful {
+                Progress::More
+            } else {
+                stop(stack, Reason::CorruptStack)
+            });
         }
         workspace.activation.load(cursor, target);
         workspace.site.kind = 0;
@@ -301,7 +305,8 @@ fn name_starts(workspace: &Workspace, heap: &mut impl Heap) -> [u8; 4] {
 
 #[inline(never)]
 fn stub(workspace: &mut Workspace, cursor: &Cursor, target: &mut impl Target) -> Option<Reason> {
-    let name = if workspace.activation.is_interrupted() { name_starts(workspace, target) } else { [0; 4] };
+    let name =
+        if workspace.activation.is_interrupted() { name_starts(workspace, target) } else { [0; 4] };
     let Workspace { description, activation, hotspot: search, site, .. } = workspace;
     let instance = Instance::of(&description.words);
     let bytes = frame_bytes(&instance.layout, search);
@@ -309,12 +314,17 @@ fn stub(workspace: &mut Workspace, cursor: &Cursor, target: &mut impl Target) ->
     search.came_from_java = 0;
     frames::stub(activation, bytes);
     if activation.is_interrupted() {
+        let name_is_c1s =
+            [*b"slow", *b"C1 R"].map(u32::from_le_bytes).contains(&u32::from_le_bytes(name));
         let sort = match u32::from_le_bytes(name) {
             name if name == u32::from_le_bytes(*b"I2C/") => Stub::Adapter,
             name if name == u32::from_le_bytes(*b"Stub") || bytes != 0 => Stub::Routine,
             _ => Stub::Bare,
         };
         frames::interrupted_stub(activation, cursor, target, &instance.code(), sort);
+        if name_is_c1s {
+            frames::skip_pushed_arguments(activation, target);
+        }
     }
     None
 }
@@ -335,7 +345,8 @@ fn find_carrier(workspace: &mut Workspace, target: &mut impl Target) -> bool {
     let (search, activation) = (&mut workspace.hotspot, &mut workspace.activation);
     let slot = activation.sp.wrapping_add(search.scanned_bytes);
     search.scanned_bytes += 8;
-    let is_found = Instance::of(&workspace.description.words).code().contains(&stack_word(target, slot));
+    let is_found =
+        Instance::of(&workspace.description.words).code().contains(&stack_word(target, slot));
     if is_found {
         search.scanned_bytes = 0;
         activation.ends_at(slot.wrapping_add(8));

@@ -197,7 +197,8 @@ fn built(workspace: &mut Workspace, target: &mut impl Target) {
         return;
     }
     let bytecode = stack_word(target, fp.wrapping_sub(frames::BYTECODE));
-    let is_interpreted = bytecode == recent.fields.at(Instance::of(&description.words).layout.shared_code);
+    let is_interpreted =
+        bytecode == recent.fields.at(Instance::of(&description.words).layout.shared_code);
     if is_interpreted && !is_jit && *wants_lines != 0 {
         site.detail = recent.dispatch.offset(activation, target, bytecode);
     }
@@ -216,7 +217,8 @@ fn describe_function(workspace: &mut Workspace, function: u64, kind: u64, heap: 
         return;
     }
     if function != recent.function {
-        (recent.function, recent.shared) = (function, follow(heap, function, layout.function_shared));
+        (recent.function, recent.shared) =
+            (function, follow(heap, function, layout.function_shared));
         recent.identity = recent.identify(layout, recent.shared, heap);
     }
     if recent.identity != 0 {

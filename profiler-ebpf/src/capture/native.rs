@@ -67,5 +67,6 @@ pub fn walk(cache: &Cache, scratch: &mut Scratch) -> bool {
         Walk { cache, scratch }.repeat(MAX_FRAMES as u32 + 1);
     }
     // Code that is running is code, whatever the cache says: `mremap` may have moved it.
-    scratch.progress != Progress::Miss as u64 && !scratch.miss.stack.take_back(Reason::UnknownMapping)
+    scratch.progress != Progress::Miss as u64
+        && !scratch.miss.stack.take_back(Reason::UnknownMapping)
 }

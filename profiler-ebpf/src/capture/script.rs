@@ -7,7 +7,9 @@ use core::ops::Range;
 
 use profiler_common::cache::{Cache, NO_RUNTIME};
 use profiler_common::frame::ScriptId;
-use profiler_common::runtimes::{self, Chain, FunctionReport, Heap, LineTablePiece, MOST_STEPS, Process};
+use profiler_common::runtimes::{
+    self, Chain, FunctionReport, Heap, LineTablePiece, MOST_STEPS, Process,
+};
 
 use super::{Source, seen};
 use crate::cpu::{self, Scratch};

@@ -50,7 +50,13 @@ impl Drop for HeldMap {
 impl JitProcess {
     /// Called when anonymous code of the process is first sampled. `own_pid` is the pid in the
     /// process's own namespace, and `owner` its user id in ours.
-    pub fn new(root: Option<Arc<Root>>, own_pid: u32, owner: u32, started: SystemTime, first_sample_ns: u64) -> Self {
+    pub fn new(
+        root: Option<Arc<Root>>,
+        own_pid: u32,
+        owner: u32,
+        started: SystemTime,
+        first_sample_ns: u64,
+    ) -> Self {
         let (held, dump) = Default::default();
         let process = Self { root, own_pid, owner, started, first_sample_ns, held, dump };
         process.keep_map_in_reach();
@@ -69,7 +75,9 @@ impl JitProcess {
     }
 
     pub fn hold_dump(&self, path: &Path, locate: impl FnOnce() -> Option<OwnedFd>) {
-        if HeldMap::has_room() && let Some(handle) = locate() {
+        if HeldMap::has_room()
+            && let Some(handle) = locate()
+        {
             *self.dump.lock() = Some((path.into(), HeldMap::new(handle)));
         }
     }

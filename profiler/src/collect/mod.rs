@@ -146,7 +146,8 @@ impl Collector {
         let now = clock::now_ns();
         let pauses = [self.records_muted_until_ns, self.copies_muted_until_ns];
         let [are_records_muted, are_copies_muted] = pauses.map(|until_ns| now < until_ns);
-        let until = pauses.into_iter().filter(|&until_ns| now < until_ns).fold(deadline_ns, u64::min);
+        let until =
+            pauses.into_iter().filter(|&until_ns| now < until_ns).fold(deadline_ns, u64::min);
         let wait_ns = until.saturating_sub(now);
 
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
@@ -156,7 +157,8 @@ impl Collector {
         let [stacks, copies] = self.kernel.rings.descriptors().map(readable);
         descriptors.push(stacks);
         descriptors.extend((!are_copies_muted).then_some(copies));
-        descriptors.extend(self.kernel.events.descriptors().filter(|_| !are_records_muted).map(readable));
+        descriptors
+            .extend(self.kernel.events.descriptors().filter(|_| !are_records_muted).map(readable));
         match poll(&mut descriptors, Some(&Timespec::try_from(Duration::from_nanos(wait_ns))?)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -200,7 +202,8 @@ impl Collector {
         }
         if !messages.is_empty() {
             let are_sites = messages.iter().all(|it| matches!(it, Message::Site(_)));
-            self.copies_muted_until_ns = if are_sites { clock::now_ns() + SITE_PAUSE_NS } else { 0 };
+            self.copies_muted_until_ns =
+                if are_sites { clock::now_ns() + SITE_PAUSE_NS } else { 0 };
         }
         self.unwinder.queue.add_messages(messages);
         self.kernel.rings.read_stacks(|stack| self.pending.new_stacks.push(stack.into()));

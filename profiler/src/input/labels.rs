@@ -17,12 +17,18 @@ const LOCK_WAITS: [&str; 8] = [
     "[percpu-rwsem",
 ];
 const MARKERS: [&str; 6] = ["[truncated: ", "[lost: ", "[user]", "[kernel]", NATIVE_CODE, GIL_WAIT];
-const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "rb", "php", "pl", "pm"];
+const INTERPRETER_PREFIXES: [&str; 6] =
+    ["Py", "_Py", "Builtins_", "JavaCalls::", "jni_invoke_", "jni_Call"];
+const SCRIPT_EXTENSIONS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "rb", "php", "pl", "pm"];
 
 /// The function and the line number that a frame's label stands for.
 pub fn parse(label: &str) -> (Function, u32) {
     let (name, kind) = name_and_kind(label);
-    let script = if kind == FrameKind::Jit { script_function(name) } else { None };
+    let script = if kind == FrameKind::Jit {
+        script_function(name).or_else(|| java_method(name))
+    } else {
+        None
+    };
     script.unwrap_or_else(|| {
         (Function { name: name.to_owned(), kind, source_file: String::new() }, 0)
     })
@@ -36,12 +42,29 @@ fn script_function(shown: &str) -> Option<(Function, u32)> {
         place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
     let (file, line) = with_line.unwrap_or((place, 0));
     let is_file = file.contains('/')
+        || file.starts_with("node:")
+        || file == "[eval]"
         || (file.starts_with('<') && file.ends_with('>'))
         || file.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end));
     let function =
         Function { name: name.to_owned(), kind: FrameKind::Script, source_file: file.to_owned() };
     // A label that we would write differently stays a plain name, so that no text changes.
     (is_file && function.shown_name(line) == shown).then_some((function, line))
+}
+
+/// Parses `CLASS.METHOD` or `CLASS.METHOD (FILE:LINE)`.
+fn java_method(shown: &str) -> Option<(Function, u32)> {
+    let with_line = || {
+        let (name, place) = shown.strip_suffix(')')?.split_once(" (")?;
+        let (file, line) = place.rsplit_once(':')?;
+        Some((name, file, line.parse().ok()?))
+    };
+    let (name, file, line) = with_line().unwrap_or((shown, "", 0));
+    let is_method =
+        name.contains('.') && name.chars().all(|it| it.is_alphanumeric() || "._$<>-".contains(it));
+    let function =
+        Function { name: name.to_owned(), kind: FrameKind::Script, source_file: file.to_owned() };
+    (is_method && function.shown_name(line) == shown).then_some((function, line))
 }
 
 /// Folded text does not say which native frames are the interpreter's, so their names decide.
@@ -55,10 +78,11 @@ pub fn mark_interpreter(profile: &mut Profile) {
     for location in &mut profile.locations {
         let Function { name, kind, .. } = &profile.functions[location.lines[0].function.0 as usize];
         let prefixes = match kind {
-            FrameKind::User | FrameKind::Inlined => ["Py", "_Py"],
-            FrameKind::Unnamed => ["python", "libpython"],
+            FrameKind::User | FrameKind::Inlined => &INTERPRETER_PREFIXES[..],
+            FrameKind::Unnamed => &["python", "libpython"],
+            FrameKind::Jit => &["StubRoutines", "vtable ", "itable ", "I2C/"],
             FrameKind::Waker if has_script_wakers && script_function(name).is_none() => {
-                ["Py", "_Py"]
+                &INTERPRETER_PREFIXES
             }
             _ => continue,
         };

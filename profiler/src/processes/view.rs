@@ -300,7 +300,8 @@ impl<'a> View<'a> {
             let (own_pid, owner) =
                 folder.as_deref().and_then(procfs::identity).unwrap_or((self.id.pid, 0));
             let started = clock::wall_time(self.id.started_ns);
-            let process = Arc::new(JitProcess::new(root.clone(), own_pid, owner, started, self.time_ns));
+            let process =
+                Arc::new(JitProcess::new(root.clone(), own_pid, owner, started, self.time_ns));
             self.with_program(|program| program.anonymous_code.process = Some(process.clone()));
             self.space.mappings().iter().for_each(|mapping| self.note_if_jitdump(mapping));
             process

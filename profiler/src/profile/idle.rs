@@ -16,6 +16,8 @@ const BUSY: &[&str] = &[
     r"pthread_(mutex|rwlock)_\w*lock|lll_(clock)?lock",
     r"(?i)(mutex|rwlock)(<.*>)?>?::(lock|read|write|try_lock|wait_for_readers)",
     r"^(take_gil|gvl_acquire|runtime\.lock|ObjectMonitor::[eE]nter)|locks.Reentrant\w*Lock",
+    r"^(JVM_Sleep|java\.lang\.Thread\.sleep|sun\.nio\.ch\.NioSocketImpl\.(read|write|connect)$)",
+    r"^java\.util\.concurrent\.(Semaphore\.acquire|\w+Queue\.put$|\w*Future\w*\.(get|join)$)",
     r"^(mutex_lock|__mutex_lock|rwsem_down|io_schedule)",
     r"^(sock_(recv|send)(all|_into|_guts|_impl)|internal_connect|_ssl__SSL|pqWait|getaddrinfo)",
 ];
@@ -94,6 +96,8 @@ fn sign_of(function: &Function) -> Sign {
             let found = SIGNS.iter().find(|(names, _)| names.is_match(&function.name));
             found.map_or(Sign::None, |&(_, sign)| sign)
         }
+        // The other signs are the names of native functions, which a script may use for its own.
+        FrameKind::Script if SIGNS[0].0.is_match(&function.name) => Sign::Busy,
         _ => Sign::None,
     }
 }

@@ -23,7 +23,9 @@ impl Function {
     /// files of one program have a `main` or a `<module>`. A JVM's method has its class instead.
     pub fn script_file(&self) -> Option<&str> {
         let extension = self.source_file.rsplit('.').next().unwrap_or_default();
-        let has_file = self.kind == FrameKind::Script && !self.source_file.is_empty() && !JVM_EXTENSIONS.contains(&extension);
+        let has_file = self.kind == FrameKind::Script
+            && !self.source_file.is_empty()
+            && !JVM_EXTENSIONS.contains(&extension);
         has_file.then(|| short_path(&self.source_file))
     }
 }

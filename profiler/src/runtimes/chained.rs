@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use profiler_common::frame::ScriptId;
-use profiler_common::runtimes::{self, Chain, FunctionReport, Heap, MOST_STEPS, Process, Workspace};
+use profiler_common::runtimes::{
+    self, Chain, FunctionReport, Heap, MOST_STEPS, Process, Workspace,
+};
 use profiler_common::stack::Stack;
 
 use super::{Role, ScriptFunction, Sources};

@@ -23,7 +23,9 @@ pub fn merge(frames: &[Frame], is_truncated: bool, role: impl Fn(Frame) -> Role)
         match frame.payload() {
             Payload::Kernel { .. } => merged.push(frame),
             Payload::Native { .. } => natives.push((frame, role(frame))),
-            Payload::Script { function, .. } if function.is_site() => natives.push((frame, Role::Other)),
+            Payload::Script { function, .. } if function.is_site() => {
+                natives.push((frame, Role::Other))
+            }
             Payload::Script { .. } if frame == Frame::ANCHOR => {
                 anchor = natives.len().checked_sub(1)
             }

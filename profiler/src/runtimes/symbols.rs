@@ -132,7 +132,8 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
         let read_all = || {
             let table = Self::table(&self.sections, self.file, abi::SHT_SYMTAB);
             let named = table.iter().filter_map(|symbol| {
-                let name = table.symbol_name(LE, symbol).ok().filter(|name| (self.is_wanted)(name))?;
+                let name =
+                    table.symbol_name(LE, symbol).ok().filter(|name| (self.is_wanted)(name))?;
                 Some((name, Self::addresses(symbol)?))
             });
             named.collect()

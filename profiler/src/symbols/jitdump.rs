@@ -74,7 +74,9 @@ impl JitDump {
                 let name = body.get(LOAD_BYTES..)?.split(|&byte| byte == 0).next()?;
                 (word(body, 2)?, word(body, 3)?, String::from_utf8_lossy(name).into_owned())
             }
-            CODE_MOVE => (word(body, 3)?, word(body, 4)?, self.names.name_at(word(body, 2)?)?.into()),
+            CODE_MOVE => {
+                (word(body, 3)?, word(body, 4)?, self.names.name_at(word(body, 2)?)?.into())
+            }
             _ => return None,
         };
         let addresses = start..start.checked_add(bytes).filter(|_| bytes > 0)?;
@@ -93,5 +95,55 @@ impl JitDump {
 
     pub fn memory_bytes(&self) -> usize {
         self.names.memory_bytes() + self.replaced.memory_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(kind: u32, time_ns: u64, words: &[u64], rest: &[u8]) -> Vec<u8> {
+        let bytes = (RECORD_HEADER_BYTES + size_of_val(words) + rest.len()) as u64;
+        let header = [u64::from(kind) | bytes << 32, time_ns];
+        [bytemuck::cast_slice(&header), bytemuck::cast_slice(words), rest].concat()
+    }
+
+    fn load(time_ns: u64, start: u64, name: &str) -> Vec<u8> {
+        record(
+            CODE_LOAD,
+            time_ns,
+            &[0, start, start, 16, 0],
+            &[name.as_bytes(), &[0; 3000]].concat(),
+        )
+    }
+
+    #[test]
+    fn code_that_is_moved_keeps_its_name_and_code_that_is_replaced_lends_none() {
+        let header: [u8; HEADER_BYTES] = bytemuck::cast([MAGIC, 1, 40, 0, 0, 0, 0, 0, 0, 0]);
+        let file = [
+            header.to_vec(),
+            load(1, 0x100, "gone before the samples"),
+            load(2, 0x100, "first"),
+            record(2, 3, &[7; 9], b"debug information"),
+            load(4, 0x200, "second"),
+            record(CODE_MOVE, 11, &[0, 0x300, 0x100, 0x300, 16, 0], b""),
+            load(12, 0x208, "third"),
+            load(13, 0x400, "unfinished"),
+        ]
+        .concat();
+        let mut dump = JitDump::default();
+        let mut names_after = |length| {
+            dump.catch_up(io::Cursor::new(&file[..length]), 10).unwrap();
+            [0x100, 0x200, 0x208, 0x210, 0x300, 0x400]
+                .map(|at| dump.name_at(at).unwrap_or("").to_owned())
+        };
+        assert_eq!(
+            names_after(file.len() - 1),
+            ["first", "second", REPLACED, "third", "first", ""]
+        );
+        assert_eq!(
+            names_after(file.len()),
+            ["first", "second", "third", "third", "first", "unfinished"]
+        );
     }
 }

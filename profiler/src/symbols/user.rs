@@ -148,7 +148,10 @@ impl UserSymbols {
     }
 }
 
-pub fn name_jit_code<'a>(addresses: &[u64], name_at: impl Fn(u64) -> Option<&'a str>) -> Vec<Arc<Named>> {
+pub fn name_jit_code<'a>(
+    addresses: &[u64],
+    name_at: impl Fn(u64) -> Option<&'a str>,
+) -> Vec<Arc<Named>> {
     let binary = stand_in(JIT);
     let unnamed = Named::single(&binary, 0, "[unnamed jit code]".into(), FrameKind::Unnamed);
     let name = |&address: &u64| match name_at(address) {

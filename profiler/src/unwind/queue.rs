@@ -17,7 +17,10 @@ const MOST_DRAINS: usize = 256;
 
 pub enum Job {
     /// A walk that missed the kernel's cache.
-    Miss { walk: UnfinishedWalk, is_copy_dropped: bool },
+    Miss {
+        walk: UnfinishedWalk,
+        is_copy_dropped: bool,
+    },
     /// A script function, and its line table.
     Function(Box<FunctionReport>, Vec<u8>),
     Site(Site),
@@ -26,7 +29,9 @@ pub enum Job {
     /// It is taken out as it is done.
     Drain(Mutex<Option<Drain>>),
     /// Every sample from before this time has been walked.
-    Tidy { settled_ns: u64 },
+    Tidy {
+        settled_ns: u64,
+    },
 }
 
 /// One drain of the count maps, and what else the collector has read since the last.

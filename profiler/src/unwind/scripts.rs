@@ -16,7 +16,10 @@ use crate::binaries::{Code, CodeFile, CodeId, LiveMemory, Whereabouts, contain_p
 use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
-use crate::runtimes::{self, Build, Call, Inspector, Interpreter, Language, LineTable, LiveProcess, Loaded, Role, Script, Sources};
+use crate::runtimes::{
+    self, Build, Call, Inspector, Interpreter, Language, LineTable, LiveProcess, Loaded, Role,
+    Script, Sources,
+};
 
 pub struct Scripts {
     /// It is empty if no runtime is to be read.
@@ -42,7 +45,14 @@ impl Scripts {
     pub fn new(loader: RuntimeLoader, plan: &Plan) -> Self {
         let languages = if plan.reads_runtimes { runtimes::languages() } else { Vec::new() };
         let (interpreters, functions) = Default::default();
-        Self { languages, loader, wants_lines: plan.script_lines, sees_exits: plan.filter.launches, interpreters, functions }
+        Self {
+            languages,
+            loader,
+            wants_lines: plan.script_lines,
+            sees_exits: plan.filter.launches,
+            interpreters,
+            functions,
+        }
     }
 
     /// The interpreter whose code is at `address`, if its frames can be read.
@@ -55,7 +65,11 @@ impl Scripts {
             found
         });
         let interpreter = interpreter.filter(|interpreter| interpreter.runtime.supported)?;
-        Some(Sighting { code: code.id, interpreter, bias: file.layout().bias(address, frame.offset().into())? })
+        Some(Sighting {
+            code: code.id,
+            interpreter,
+            bias: file.layout().bias(address, frame.offset().into())?,
+        })
     }
 
     pub fn sight_among(&self, spans: &[Span]) -> Option<Sighting> {
@@ -83,7 +97,9 @@ impl Scripts {
 
     /// For a build that is not laid out as its version should be.
     pub fn give_up(&self, sighting: &Sighting) {
-        self.interpreters.lock().insert(sighting.code, Some(sighting.interpreter.given_up().into()));
+        self.interpreters
+            .lock()
+            .insert(sighting.code, Some(sighting.interpreter.given_up().into()));
     }
 
     /// Returns `None` unless the runtime's frames are on the native stack.
@@ -205,7 +221,9 @@ impl Sighting {
         });
         let words = match executable {
             None => build.describe(self.bias, None),
-            Some((file, bias)) => reading(file.place(), || build.describe(self.bias, Some((file.bytes(), bias))))?,
+            Some((file, bias)) => {
+                reading(file.place(), || build.describe(self.bias, Some((file.bytes(), bias))))?
+            }
         };
         Some(Description { runtime: self.runtime(), words })
     }

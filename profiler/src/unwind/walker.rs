@@ -105,7 +105,12 @@ impl Walker {
     }
 
     /// Describes the runtime to the kernel, and returns the key of the description.
-    pub fn publish_runtime(&mut self, sighting: &Sighting, program: &ProgramId, view: &View<'_>) -> Option<u64> {
+    pub fn publish_runtime(
+        &mut self,
+        sighting: &Sighting,
+        program: &ProgramId,
+        view: &View<'_>,
+    ) -> Option<u64> {
         if sighting.is_stepped() {
             self.inspectors.add(sighting, program, view)?;
         } else {

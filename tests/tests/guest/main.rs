@@ -3,6 +3,7 @@
 
 mod calls;
 mod irreversible;
+mod jits;
 mod machine;
 mod modes;
 mod privileges;

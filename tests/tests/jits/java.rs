@@ -3,7 +3,9 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use profiler_tests::{Folded, Running, Workload, record, succeed, workloads_dir};
+use profiler_tests::{
+    Folded, Running, Workload, assert_within_verifier_budget, record, succeed, workloads_dir,
+};
 use serde_json::json;
 
 use crate::shares::{CLOCKS, assert_shares, line_of, record_shares};
@@ -84,10 +86,13 @@ fn loops_recursion_and_lambdas() {
     let deep = format!("{}shop.Shapes.spin", "shop.Shapes.descend;".repeat(1000));
     let lambda = "shop.Shapes.lambda;shop.Shapes$$Lambda.applyAsLong;shop.Shapes.lambda$lambda$0";
     on_each_java(|java| {
-        for (shape, chain) in [("endless", "shop.Shapes.endless"), ("deep", &deep), ("lambda", lambda)] {
+        for (shape, chain) in
+            [("endless", "shop.Shapes.endless"), ("deep", &deep), ("lambda", lambda)]
+        {
             let folded = record_main(java, &[], &[shape], &[]);
             assert_mostly(&folded, 93.0, &format!("shop.Shapes.main;*;{chain}"));
-            let depth = |frames: &[String]| frames.iter().filter(|it| it.ends_with("descend")).count();
+            let depth =
+                |frames: &[String]| frames.iter().filter(|it| it.ends_with("descend")).count();
             assert_eq!(folded.filter(|frames| depth(frames) > 1000).total(), 0);
         }
     });
@@ -138,7 +143,10 @@ fn a_virtual_thread_is_on_its_carrier_and_the_collector_is_native() {
             let target = run(java, &[], &["shop.Shapes", "virtual"]);
             let folded = outline(&attach("1", &target, &[]).folded, &["start_thread"]);
             let carried = "start_thread;*;java.lang.VirtualThread.runContinuation;*";
-            folded.assert_at_least(85.0, &format!("{carried};shop.Shapes.onVirtualThread;shop.Shapes.spin"));
+            folded.assert_at_least(
+                85.0,
+                &format!("{carried};shop.Shapes.onVirtualThread;shop.Shapes.spin"),
+            );
         }
     });
 }
@@ -153,7 +161,10 @@ fn threads_that_were_parked_before_the_recording() {
             for chain in ["shop.Shapes.wantsMonitor", lock] {
                 assert_one_thread(&recording, &format!("java.lang.Thread.run;*;{chain}"));
             }
-            assert_one_thread(&recording, "shop.Shapes.main;shop.Shapes.blocked;java.lang.Thread.sleep");
+            assert_one_thread(
+                &recording,
+                "shop.Shapes.main;shop.Shapes.blocked;java.lang.Thread.sleep",
+            );
             if flags.contains(&"--hide-idle") {
                 assert_eq!(recording.folded.mentioning("wantsWork").total(), 0);
             } else {
@@ -172,7 +183,9 @@ fn code_that_is_unloaded_never_lends_its_name() {
         let generated = folded.filter(|frames| !classes(frames).is_empty());
         let wrong = generated.filter(|frames| {
             let (classes, caller) = (classes(frames), numbers_after(&["shop.Churn.call"], frames));
-            classes.iter().any(|&it| it != classes[0] || caller.iter().any(|&caller| it % 3 != caller))
+            classes
+                .iter()
+                .any(|&it| it != classes[0] || caller.iter().any(|&caller| it % 3 != caller))
         });
         assert_eq!(wrong.total(), 0, "{wrong}");
         let seen = generated.stacks.iter().map(|(frames, _)| classes(frames)[0]);
@@ -195,6 +208,14 @@ fn launched_as_the_command_and_with_a_perf_map() {
 }
 
 #[test]
+fn its_programs_are_well_within_the_verifiers_limit() {
+    let target = run(DEBIAN, &[], &["shop.Shares"]);
+    assert_within_verifier_budget(&target.pid(), |names| {
+        names.iter().any(|it| it.starts_with("jvm"))
+    });
+}
+
+#[test]
 fn an_unknown_version_gets_native_frames_and_one_warning() {
     let (dir, release) = (tempfile::tempdir().unwrap(), version(DEBIAN));
     let (home, future) = (dir.path().join("jdk"), format!("99{}", &release[2..]));
@@ -202,7 +223,8 @@ fn an_unknown_version_gets_native_frames_and_one_warning() {
     let script = "cp -as \"$(realpath $0)\" $1 && cd $1 && rm lib/server/* &&
         for file in bin/java lib/libjli.so; do cp --remove-destination $0/$file $file; done";
     succeed(Command::new("sh").args(["-c", script, DEBIAN_HOME]).arg(&home));
-    let [from, to] = [DEBIAN_HOME, home.to_str().unwrap()].map(|it| format!("{it}/lib/server/libjvm.so"));
+    let [from, to] =
+        [DEBIAN_HOME, home.to_str().unwrap()].map(|it| format!("{it}/lib/server/libjvm.so"));
     copy_with(&from, &to, &format!(" VM ({release}"), &format!(" VM ({future}"));
     let target = run(home.join("bin/java").to_str().unwrap(), &[], &["shop.Shares"]);
     assert_unknown(&attach("0.5", &target, &["-q"]), "hotspot", &future);

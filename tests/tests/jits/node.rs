@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use profiler_tests::{Folded, Running, Workload, record, succeed, workloads_dir};
+use profiler_tests::{
+    Folded, Running, Workload, assert_within_verifier_budget, record, succeed, workloads_dir,
+};
 use serde_json::json;
 
 use crate::shares::{CLOCKS, assert_shares, line_of, record_shares};
@@ -64,7 +66,8 @@ fn each_tier_has_the_same_shares_and_lines() {
             &[],
         ] {
             let mut target = run(node, flags, "shares.js", &[]);
-            let (recording, clocks) = record_shares("1.5", &mut target, &["--lines", "--frames=script"]);
+            let (recording, clocks) =
+                record_shares("1.5", &mut target, &["--lines", "--frames=script"]);
             let mut chains = [0, 1, 2].map(|index| frame(FUNCTIONS[index], CLOCKS[index]));
             chains[0] = format!("{};{}", frame("round", "calls sixty"), chains[0]);
             assert_shares(&recording.folded, chains, clocks);
@@ -121,7 +124,8 @@ fn a_thread_that_was_blocked_before_the_recording() {
 fn code_that_is_collected_never_lends_its_name() {
     on_each_node(|node| {
         let flags = ["--expose-gc", "--stress-compaction", "--max-semi-space-size=1"];
-        let folded = outline(&attach("4", &run(node, &flags, "shapes.js", &["churn"]), &[]).folded, &[]);
+        let folded =
+            outline(&attach("4", &run(node, &flags, "shapes.js", &["churn"]), &[]).folded, &[]);
         let numbers = |frames: &[String]| numbers_after(&["work", "step"], frames);
         let generated = folded.filter(|frames| !numbers(frames).is_empty());
         let wrong = generated.filter(|frames| {
@@ -157,6 +161,14 @@ fn a_jitdump_names_the_code_of_a_runtime_that_is_not_read() {
         named.next().unwrap_or_else(|| panic!("no {name}:\n{}", recording.folded)).clone()
     };
     assert_shares(&recording.folded, CLOCKS.map(leaf), clocks);
+}
+
+#[test]
+fn its_programs_are_well_within_the_verifiers_limit() {
+    let target = run("node", &[], "shares.js", &[]);
+    assert_within_verifier_budget(&target.pid(), |names| {
+        names.iter().any(|it| it.starts_with("v8"))
+    });
 }
 
 #[test]

@@ -38,12 +38,10 @@ pub fn output_of(program: &str, flag: &str) -> String {
 
 /// Each stack with only its marks, its script functions' names, and the native functions in `kept`.
 pub fn outline(folded: &Folded, kept: &[&str]) -> Folded {
-    let keep = |frame: &String| match frame.strip_suffix("_[j]") {
-        Some(script) => script.split(" (").next().map(str::to_owned),
-        None => {
-            let is_mark = frame.starts_with('[') && !frame.contains("0x");
-            (is_mark || kept.contains(&frame.as_str())).then(|| frame.clone())
-        }
+    let keep = |frame: &String| {
+        let name = frame.trim_end_matches("_[j]").split(" (").next()?;
+        let is_mark = frame.starts_with('[') && !frame.contains("0x");
+        (frame.ends_with("_[j]") || is_mark || kept.contains(&name)).then(|| name.to_owned())
     };
     let mut stacks = std::collections::BTreeMap::new();
     for (frames, count) in &folded.stacks {

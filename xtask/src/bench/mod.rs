@@ -33,7 +33,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 21] = [
+const SCENARIOS: [(&str, &str, Scenario); 23] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -48,6 +48,8 @@ const SCENARIOS: [(&str, &str, Scenario); 21] = [
     ("dd", "off-CPU stacks of 3 s of dd oflag=dsync", cost::dd),
     ("start-up", "the time to the first sample", cost::start_up),
     ("runtime", "Python's frames, 42 deep, beside py-spy", runtime::python),
+    ("jvm", "Java's frames, beside --frames native", runtime::jvm),
+    ("v8", "Node's frames, beside --frames native", runtime::v8),
     ("calls", "what --call adds to a system call and to a function", calls::calls),
     ("churn", "200,000 short processes against 20,000", scaling::churn),
     ("depth", "the eBPF program's own time, by stack depth", scaling::depth),

@@ -1,5 +1,6 @@
-//! The scenario that asks what reading a language runtime costs, beside that language's own tool.
+//! The scenarios that ask what reading a language runtime costs.
 
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,41 +12,94 @@ use super::sheet::Target::{AtLeast, RatioAtMost};
 use super::sheet::{OURS, Sheet};
 use super::stacks::{Stack, percent};
 use super::tools::{Job, Product, Subject, Tool};
-use crate::python;
-use crate::shell::command;
+use crate::shell::{Run, command};
+use crate::{packages, python, runtimes};
 
 const NATIVE: &str = "ours, native";
-/// About 4.8 s of `fixed.py`.
-const ROUNDS: u32 = 920;
 /// Each tool stops when the program does, long before this.
 const LONGEST: Duration = Duration::from_secs(600);
 
-/// Each tool attaches as the work begins, so our shares include the time to warm up.
+struct Workload {
+    /// It takes a number of rounds, says `ready`, and then prints how long they took.
+    command: Command,
+    /// As many as take about five seconds.
+    rounds: u32,
+    /// The language's own profiler, and the most of its CPU time that we may take.
+    peer: Option<(Tool, f64)>,
+    least_named_percent: f64,
+    is_named: fn(&Stack) -> bool,
+}
+
 pub fn python(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    let mut command = command(python::DEBIAN);
+    command.args(["-B", "tests/workloads/python/fixed.py"]);
+    let is_named = |stack: &Stack| {
+        let count = |name| stack.count_in_script(name, "python/fixed.py");
+        [count("<module>"), count("descend"), count("work")] == [1, 40, 1]
+    };
+    let peer = Some((Tool::PySpy, 0.04));
+    measure(
+        bench,
+        sheet,
+        Workload { command, rounds: 920, peer, least_named_percent: 99.0, is_named },
+    )
+}
+
+pub fn jvm(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    packages::install_debian(&["default-jdk-headless"])?;
+    let classes = tempfile::tempdir()?;
+    let source = "tests/workloads/java/Shares.java";
+    command(runtimes::JAVAC).arg("-d").arg(classes.path()).arg(source).run()?;
+    let mut java = command(runtimes::JAVA);
+    java.arg("-cp").arg(classes.path()).arg("shop.Shares");
+    measure(bench, sheet, Workload::with_jit(java))
+}
+
+pub fn v8(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    let mut node = command("node");
+    node.arg("tests/workloads/node/shares.js");
+    measure(bench, sheet, Workload::with_jit(node))
+}
+
+impl Workload {
+    fn with_jit(command: Command) -> Self {
+        let is_named = |stack: &Stack| !stack.mentions("[unnamed jit code]");
+        Self { command, rounds: 3500, peer: None, least_named_percent: 98.0, is_named }
+    }
+}
+
+/// Each tool attaches as the work begins, so our shares include the time to warm up.
+fn measure(bench: &Bench, sheet: &mut Sheet, mut workload: Workload) -> Result<()> {
+    workload.command.arg(bench.scaled(workload.rounds));
     let mut turns = vec![
         (OURS, Tool::Ours, &[][..]),
         (NATIVE, Tool::Ours, &["--frames=native"]),
-        (Tool::PySpy.name(), Tool::PySpy, &[]),
         (Tool::Nothing.name(), Tool::Nothing, &[]),
     ];
+    turns.extend(workload.peer.map(|(peer, _)| (peer.name(), peer, &[][..])));
     turns.extend(bench.beside.is_some().then_some((Tool::Beside.name(), Tool::Beside, &[][..])));
     for &(subject, tool, our_flags) in turns.iter().cycle().skip(bench.turn).take(turns.len()) {
-        let args = ["-B", "tests/workloads/python/fixed.py", &bench.scaled(ROUNDS)];
-        let mut program = Background::start_until_ready(command(python::DEBIAN).args(args))?;
+        let mut program = Background::start_until_ready(&mut workload.command)?;
         let job = Job::new(Subject::Pid(program.0.id(), LONGEST), Product::Folded);
         let run = Recording::make(bench, tool, &Job { our_flags, ..job })?;
-        let seconds = program.read_line()?.trim().parse().context("fixed.py gave no time")?;
+        let seconds = program.read_line()?.trim().parse().context("the program gave no time")?;
 
         let target = RatioAtMost(1.02, NATIVE);
         sheet.metric("the program's run time, s", &[target]).add(subject, seconds);
         if tool != Tool::Nothing {
-            let target = RatioAtMost(0.04, Tool::PySpy.name());
+            let target = workload
+                .peer
+                .map_or(RatioAtMost(2.0, NATIVE), |(peer, most)| RatioAtMost(most, peer.name()));
             sheet.metric("the tool's CPU time, s", &[target]).add(subject, run.usage.cpu_seconds);
         }
         if tool.has_stats() && subject != NATIVE {
-            let named = percent(&run.folded(), |_| true, is_whole_and_named)?;
+            let named = percent(
+                &run.folded(),
+                |_| true,
+                |it| it.reaches_root() && (workload.is_named)(it),
+            )?;
             for (metric, least, value) in [
-                ("whole, with all 42 Python frames named, %", 99.0, named),
+                ("whole, with their script frames named, %", workload.least_named_percent, named),
                 ("samples counted in the kernel, %", 97.0, run.stat_percent("counted_in_kernel")?),
             ] {
                 sheet.metric(metric, &[AtLeast(least)]).add(subject, value);
@@ -53,9 +107,4 @@ pub fn python(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_whole_and_named(stack: &Stack) -> bool {
-    let count = |name| stack.count_in_script(name, "python/fixed.py");
-    stack.reaches_root() && [count("<module>"), count("descend"), count("work")] == [1, 40, 1]
 }

@@ -43,6 +43,10 @@ impl Stack<'_> {
         self.0.split(';').filter(|&frame| frame == wanted).count()
     }
 
+    pub fn mentions(&self, text: &str) -> bool {
+        self.0.contains(text)
+    }
+
     pub fn is_of(&self, comm: &str) -> bool {
         self.0.starts_with(comm)
     }

@@ -64,7 +64,8 @@ impl Cursor {
     #[inline(always)]
     pub(super) fn resume(&mut self, return_address: u64, sp: u64, fp: u64) {
         (self.registers[SP as usize], self.registers[BP as usize]) = (sp, fp);
-        (self.pc, self.known, self.indirect) = (return_address.wrapping_sub(1), 1 << SP | 1 << BP, 0);
+        (self.pc, self.known, self.indirect) =
+            (return_address.wrapping_sub(1), 1 << SP | 1 << BP, 0);
         (self.not_code_reason, self.came_by_frame_pointer) = (Reason::CorruptStack as u8, 0);
     }
 

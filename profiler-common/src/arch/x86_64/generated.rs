@@ -110,6 +110,11 @@ impl Activation {
         (self.return_address_at, self.return_address) = (0, return_address);
     }
 
+    #[inline(always)]
+    pub(super) fn caller_sp(&self) -> u64 {
+        self.caller_sp
+    }
+
     /// For a frame that extended its caller's.
     #[inline(always)]
     pub(super) fn restores_sp(&mut self, caller_sp: u64) {
@@ -123,6 +128,10 @@ impl Activation {
             return Some(Reason::CorruptStack);
         }
         if self.return_address_at != 0 {
+            // V8 deoptimises a frame after taking it off the stack, with the frame pointer left behind.
+            if self.return_address_at < self.sp {
+                return Some(Reason::CorruptStack);
+            }
             let Some(word) = memory.word(self.return_address_at) else {
                 return Some(Reason::UnreadableStack);
             };

@@ -5,6 +5,8 @@ use core::ops::Range;
 use super::Cursor;
 use super::generated::{Activation, POP_BP, PUSH_BP, RETURN, register_value, stack_word};
 use super::register::{AX, BX, R13};
+use crate::frame::Frame;
+use crate::runtimes::steps::Target;
 use crate::walk::Memory;
 
 /// An interpreted frame's slots, in bytes below its frame pointer.
@@ -19,6 +21,8 @@ const LARGEST_EXTENSION: u64 = 1 << 19;
 const MOST_PUSHES: u64 = 6;
 
 const MOVE_SP_TO_BP: [u8; 3] = [0x48, 0x8b, 0xec];
+const POP: u8 = 0x58;
+const EXTENDED_REGISTER: u8 = 0x41;
 const LEAVE: u8 = 0xc9;
 const POP_R13: [u8; 2] = [0x41, 0x5d];
 const MOVE_BX_TO_SP: [u8; 3] = [0x48, 0x8b, 0xe3];
@@ -114,7 +118,8 @@ pub fn compiled(
         frame.ends_at(frame.sp.wrapping_add(frame_bytes + 8));
         return true;
     }
-    let grows_stack = frame.has_code(0, [0x48, 0x83, 0xec]) || frame.has_code(0, [0x48, 0x81, 0xec]);
+    let grows_stack =
+        frame.has_code(0, [0x48, 0x83, 0xec]) || frame.has_code(0, [0x48, 0x81, 0xec]);
     let saves_bp = frame.has_code(0, [0x48, 0x89, 0x6c]) || frame.has_code(0, [0x48, 0x89, 0xac]);
     if frame.has_code(0, [POP_BP])
         || is_in_prologue && (grows_stack || frame.has_code(0, MOVE_SP_TO_BP))
@@ -155,11 +160,14 @@ pub fn stub(frame: &mut Activation, frame_bytes: u64) {
 pub fn interrupted_stub(
     frame: &mut Activation,
     cursor: &Cursor,
-    memory: &mut impl Memory,
+    memory: &mut impl Target,
     code: &Range<u64>,
     kind: Stub,
 ) {
-    let has_return_address = code.contains(&stack_word(memory, frame.sp));
+    let top = stack_word(memory, frame.sp);
+    // The JVM's own C++ calls a few, such as the one that flushes the instruction cache.
+    let has_return_address =
+        code.contains(&top) || kind == Stub::Bare && memory.frame_at(top) != Frame::NONE;
     if kind == Stub::Adapter {
         frame.is_frameless(0);
         if !has_return_address {
@@ -185,5 +193,17 @@ pub fn interrupted_stub(
                 return frame.is_frameless(8 * pushes);
             }
         }
+    }
+}
+
+/// C1 pushes two arguments for its subtype check, beyond its frame's size, and pops them after the call.
+#[inline(never)]
+pub fn skip_pushed_arguments(frame: &mut Activation, target: &mut impl Target) {
+    let (return_address, mut next) =
+        (stack_word(target, frame.caller_sp().wrapping_sub(8)), [0; 2]);
+    target.read(return_address, &mut next);
+    let opcode = if next[0] == EXTENDED_REGISTER { next[1] } else { next[0] };
+    if opcode & !7 == POP {
+        frame.restores_sp(frame.caller_sp().wrapping_add(16));
     }
 }

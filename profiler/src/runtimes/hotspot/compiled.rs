@@ -84,7 +84,8 @@ impl Places {
     }
 
     fn in_data(&self, field: u64) -> Place {
-        self.immutable_data.map_or(Place::Offset(field), |data| Place::PointerAndOffset(data, field))
+        self.immutable_data
+            .map_or(Place::Offset(field), |data| Place::PointerAndOffset(data, field))
     }
 }
 
@@ -109,7 +110,8 @@ impl CompiledCode {
         memory: &mut Reader<'_>,
     ) -> Option<Vec<Call>> {
         let outermost = self.method_if_alive(site, memory)?;
-        let scopes = self.scopes(site, memory).filter(|all| all.last().map(|it| it.0) == Some(outermost));
+        let scopes =
+            self.scopes(site, memory).filter(|all| all.last().map(|it| it.0) == Some(outermost));
         let mut found = Vec::new();
         for (method, index) in scopes.unwrap_or(vec![(outermost, None)]).into_iter().rev() {
             let known = self.names.get(&(site.identity, method)).cloned();
@@ -129,7 +131,8 @@ impl CompiledCode {
     fn method_if_alive(&self, site: &Site, memory: &mut Reader<'_>) -> Option<u64> {
         let block = site.subject.wrapping_sub(self.layout.block_header_bytes.into());
         let id: u32 = memory.get(site.subject, self.layout.nmethod_compile_id.into())?;
-        let is_same = memory.get::<u8>(block, self.block_is_used)? != 0 && site.identity == u64::from(id);
+        let is_same =
+            memory.get::<u8>(block, self.block_is_used)? != 0 && site.identity == u64::from(id);
         memory.word(site.subject, self.method).filter(|&method| is_same && method != 0)
     }
 

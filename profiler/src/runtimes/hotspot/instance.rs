@@ -15,12 +15,14 @@ pub fn has_started(tables: &Tables, memory: &mut Reader<'_>) -> bool {
 
 pub fn describe(tables: &Tables, major: u16, memory: &mut Reader<'_>) -> Option<Instance> {
     let field = |name| tables.field(name);
-    let (low, high) = (field("VirtualSpace::_low_boundary")?, field("VirtualSpace::_high_boundary")?);
+    let (low, high) =
+        (field("VirtualSpace::_low_boundary")?, field("VirtualSpace::_high_boundary")?);
     let (mut heaps, mut code_end, mut segment_bits) = (Vec::new(), 0, 0);
     for heap in code_heaps(tables, memory)? {
         let code = heap.wrapping_add(field("CodeHeap::_memory")?);
         let map = heap.wrapping_add(field("CodeHeap::_segmap")?);
-        heaps.push(CodeHeap { start: memory.word(code, low)?, segment_map: memory.word(map, low)? });
+        heaps
+            .push(CodeHeap { start: memory.word(code, low)?, segment_map: memory.word(map, low)? });
         code_end = memory.word(code, high)?.max(code_end);
         segment_bits = memory.get(heap, field("CodeHeap::_log2_segment_size")?)?;
     }

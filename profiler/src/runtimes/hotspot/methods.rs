@@ -42,7 +42,9 @@ impl Methods {
             const_flags: tables.any(&["ConstMethod::_flags", "ConstMethod::_flags._flags"])?,
             const_code_size: tables.field("ConstMethod::_code_size")?,
             const_bytes: tables.size("ConstMethod")?,
-            source_file: in_pool.or(in_class.map(SourceFile::InClass)).unwrap_or(SourceFile::Unknown),
+            source_file: in_pool
+                .or(in_class.map(SourceFile::InClass))
+                .unwrap_or(SourceFile::Unknown),
         })
     }
 

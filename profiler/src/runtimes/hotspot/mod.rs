@@ -69,7 +69,10 @@ impl Language for HotSpot {
             return Some(("unknown".into(), None));
         };
         let is_supported = MAJORS.contains(&major) && symbols.machine == crate::arch::ELF_MACHINE;
-        Some((version, is_supported.then(|| Build::Stepped(Box::new(Supported { major, exports })))))
+        Some((
+            version,
+            is_supported.then(|| Build::Stepped(Box::new(Supported { major, exports }))),
+        ))
     }
 
     fn is_plumbing(&self, function: &str) -> bool {

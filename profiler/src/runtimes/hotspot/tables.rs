@@ -67,7 +67,9 @@ impl Tables {
         for entry in entries(start, stride) {
             let Some(class) = name_at(entry, class, memory) else { break };
             let name = format!("{class}::{}", name_at(entry, field, memory)?);
-            tables.fields.insert(name, memory.word(entry, address)?.max(memory.word(entry, offset)?));
+            tables
+                .fields
+                .insert(name, memory.word(entry, address)?.max(memory.word(entry, offset)?));
         }
         let [start, stride, name, size] = try_map(exports.types, |at| memory.word(at, 0))?;
         for entry in entries(start, stride) {

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use gimli::{BaseAddresses, UnwindSection};
 
 use super::is_pythons;
-use crate::runtimes::symbols::Function;
 use crate::arch::{ELF_MACHINE, jumps::far_jump_targets};
 use crate::binaries::Layout;
 use crate::binaries::frames::{Bytes, Fde, FdeVisitor, FrameIndex};
+use crate::runtimes::symbols::Function;
 
 const EVAL_LOOP: &[u8] = b"_PyEval_EvalFrameDefault";
 /// Real ones have under 100 KiB.

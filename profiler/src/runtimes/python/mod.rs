@@ -21,7 +21,9 @@ use profiler_common::stack::Stack;
 use detect::Supported;
 use qualified::Scopes;
 
-use super::{Build, Chained, ChainedBuild, Language, LineTable, LiveProcess, Role, ScriptFunction, Sources};
+use super::{
+    Build, Chained, ChainedBuild, Language, LineTable, LiveProcess, Role, ScriptFunction, Sources,
+};
 use crate::binaries::Stamp;
 use crate::bpf::RuntimePrograms;
 use crate::profile::GIL_WAIT;

@@ -12,6 +12,9 @@ const LARGEST_CODE_BYTES: u64 = 1 << 20;
 const STREAM_CODE: u64 = 8;
 const KIND: u32 = 15;
 const REGULAR_EXPRESSION_KIND: u32 = 3;
+/// The opcodes that make the operands of the next one wider.
+const WIDE: u8 = 0;
+const EXTRA_WIDE: u8 = 1;
 const MOST_INLINED: usize = 64;
 /// An inlining is its caller's position, and then the callee's index among the literals.
 const INLINING_BYTES: usize = 16;
@@ -54,7 +57,8 @@ impl CodeFinder {
             false => objects.field(holder, STREAM_CODE)?,
         };
         objects.of_type(code, types.code)?;
-        let offset = u32::try_from(site.pc.checked_sub(holder - TAG + layout.instructions)?).ok()?;
+        let offset =
+            u32::try_from(site.pc.checked_sub(holder - TAG + layout.instructions)?).ok()?;
         let is_unchanged = objects.memory.word(site.pc, 0)? == site.detail;
         (is_unchanged && offset <= objects.get(code, layout.instruction_bytes)?).then_some(())?;
 
@@ -62,7 +66,8 @@ impl CodeFinder {
         if flags.is_some_and(|flags| flags & KIND == REGULAR_EXPRESSION_KIND) {
             return Some(Code::RegularExpression);
         }
-        let (data, positions) = (objects.field(code, layout.data)?, objects.field(code, layout.positions)?);
+        let (data, positions) =
+            (objects.field(code, layout.data)?, objects.field(code, layout.positions)?);
         if let Some(bytecode) = objects.bytecode_in(data) {
             return Some(Code::Baseline(Baseline { bytecode, offsets: positions, offset }));
         }
@@ -93,7 +98,8 @@ impl CodeFinder {
                 let meta = objects.field(word, 0)?;
                 Some(objects.field(meta, 0)? == meta)
             };
-            let is_it = is_map() == Some(true) && describes == Some(objects.constants.types.instructions);
+            let is_it =
+                is_map() == Some(true) && describes == Some(objects.constants.types.instructions);
             self.map = is_it.then_some(word);
         }
         self.map == Some(word)
@@ -111,13 +117,16 @@ impl Optimised {
         while let Some(id) = position.inlining() {
             (places.len() < MOST_INLINED).then_some(())?;
             if inlinings.is_none() {
-                inlinings = objects.item(self.data, layout.inlinings).and_then(|it| objects.byte_array(it));
+                inlinings =
+                    objects.item(self.data, layout.inlinings).and_then(|it| objects.byte_array(it));
             }
             let entry = *inlinings.as_ref()?.as_chunks::<INLINING_BYTES>().0.get(id)?;
             let [caller, literal] = bytemuck::cast::<_, [u64; 2]>(entry);
             // A function that is inlined into itself has no literal.
             let shared = match u64::try_from(literal as i32) {
-                Ok(index) => objects.item(self.data, layout.literals).and_then(|it| objects.item(it, index))?,
+                Ok(index) => objects
+                    .item(self.data, layout.literals)
+                    .and_then(|it| objects.item(it, index))?,
                 Err(_) => self.shared,
             };
             places.push((shared, position.script_offset()));
@@ -129,9 +138,24 @@ impl Optimised {
 }
 
 impl Baseline {
-    pub fn bytecode_offset(&self, _objects: &mut Objects<'_, '_>) -> Option<u64> {
-        let _ = (self.offsets, self.offset);
-        None
+    /// The instruction that is running, as the interpreter would count its offset. The table has the
+    /// size of the prologue, and then that of each instruction's code.
+    pub fn bytecode_offset(&self, objects: &mut Objects<'_, '_>) -> Option<u64> {
+        let constants = objects.constants;
+        let mut table = objects.byte_array(self.offsets)?.into_iter();
+        let (mut code_end, mut offset) = (positions::number(&mut table)?, constants.bytecode_data);
+        let [plain, wide, extra_wide] = constants.instruction_sizes.as_ref()?;
+        loop {
+            code_end = code_end.checked_add(positions::number(&mut table)?)?;
+            if code_end >= self.offset.into() {
+                return offset.checked_sub(TAG);
+            }
+            offset += u64::from(match objects.get::<[u8; 2]>(self.bytecode, offset)? {
+                [WIDE, opcode] => wide.get(usize::from(opcode))?.checked_add(1)?,
+                [EXTRA_WIDE, opcode] => extra_wide.get(usize::from(opcode))?.checked_add(1)?,
+                [opcode, _] => *plain.get(usize::from(opcode))?,
+            });
+        }
     }
 }
 

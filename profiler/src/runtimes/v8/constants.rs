@@ -4,6 +4,8 @@
 use profiler_common::runtimes::v8::{Layout, TAG};
 
 const PREFIX: &str = "v8dbg_";
+/// `Bytecodes::kBytecodeSizes`
+const INSTRUCTION_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 const WEBASSEMBLY_FRAMES: [&str; 2] = ["WasmFrame", "WasmSegmentStartFrame"];
 
 /// These have been the same in every version, and have no constant in some.
@@ -13,7 +15,7 @@ pub const ARRAY_LENGTH: u64 = 8;
 pub const ARRAY_DATA: u64 = 16;
 
 pub fn is_constant(symbol: &[u8]) -> bool {
-    symbol.starts_with(PREFIX.as_bytes())
+    symbol.starts_with(PREFIX.as_bytes()) || symbol == INSTRUCTION_SIZES.as_bytes()
 }
 
 pub struct Constants {
@@ -31,6 +33,8 @@ pub struct Constants {
     pub scope_first_local: u64,
     pub bytecode_data: u64,
     pub bytecode_positions: u64,
+    /// By the width of the operands, and then by opcode. A stripped build may lack them.
+    pub instruction_sizes: Option<[Vec<u8>; 3]>,
     pub code: CodeLayout,
     pub webassembly_frames: Vec<u64>,
     pub regular_expression_frame: Option<u64>,
@@ -64,9 +68,16 @@ pub struct CodeLayout {
 }
 
 impl Constants {
-    /// `symbol` gives the value of a variable.
-    pub fn new(major: u16, symbol: impl Fn(&str) -> Option<u64>) -> Option<Self> {
-        let get = |name: &str| symbol(&format!("{PREFIX}{name}"));
+    /// `symbol` gives the bytes of a variable.
+    pub fn new<'a>(major: u16, symbol: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
+        let get = |name: &str| {
+            let bytes = symbol(&format!("{PREFIX}{name}"))?.first_chunk()?;
+            Some(u64::from(u32::from_le_bytes(*bytes)))
+        };
+        let sizes = symbol(INSTRUCTION_SIZES).filter(|all| all.len() <= 3 * 256);
+        let rows = |all: &[u8]| {
+            [0, 1, 2].map(|row| all[row * (all.len() / 3)..][..all.len() / 3].to_vec())
+        };
         let any = |names: &[&str]| names.iter().find_map(|name| get(name));
         let kind = |name: &str| u16::try_from(get(&format!("type_{name}_TYPE"))?).ok();
         let frame = |name: &str| get(&format!("frametype_{name}"));
@@ -105,6 +116,7 @@ impl Constants {
             scope_first_local: get("scopeinfo_idx_first_vars")?,
             bytecode_data: get("class_BytecodeArray__data__uintptr_t")?,
             bytecode_positions: if major <= 20 { 32 } else { 24 },
+            instruction_sizes: sizes.map(rows),
             code: CodeLayout {
                 instructions: any(&[
                     "class_InstructionStream__instruction_start__uintptr_t",
@@ -115,7 +127,9 @@ impl Constants {
                 data: if major <= 20 { 16 } else { 8 },
                 positions: if major <= 20 { 24 } else { 16 },
                 literals: index("LiteralArray").unwrap_or(2),
-                shared: index("WrappedSharedFunctionInfo").or(index("SharedFunctionInfo")).unwrap_or(6),
+                shared: index("WrappedSharedFunctionInfo")
+                    .or(index("SharedFunctionInfo"))
+                    .unwrap_or(6),
                 inlinings: index("InliningPositions").unwrap_or(7),
             },
             webassembly_frames: WEBASSEMBLY_FRAMES.into_iter().filter_map(frame).collect(),

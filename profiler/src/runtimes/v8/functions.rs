@@ -75,6 +75,10 @@ impl Functions {
         objects.memory.forget();
         (identity(shared, objects)? == id).then_some(())?;
         self.scripts.put(key, script.clone());
+        // An exported WebAssembly function has a wrapper, whose name is a bare number.
+        if script.file.starts_with("wasm://") {
+            return Some(Function { identity: id, shown: None, script: None });
+        }
         let name = script.qualified(name, start);
         let shown = ScriptFunction { name, file: script.file.clone(), is_stub: false };
         Some(Function { identity: id, shown: Some(Arc::new(shown)), script: Some(script) })

@@ -40,8 +40,11 @@ const FEWEST_BUILTIN_BYTES: u64 = 1 << 20;
 const WEBASSEMBLY: &str = "[webassembly]";
 const REGULAR_EXPRESSION: &str = "[regular expression]";
 /// How the names start of the functions through which native code calls JavaScript.
-const PLUMBING: [&str; 3] =
-    ["v8::internal::(anonymous namespace)::Invoke", "v8::internal::Execution::", "v8::Function::Call"];
+const PLUMBING: [&str; 3] = [
+    "v8::internal::(anonymous namespace)::Invoke",
+    "v8::internal::Execution::",
+    "v8::Function::Call",
+];
 
 pub struct Node;
 
@@ -72,11 +75,12 @@ impl Language for Node {
         symbols.exported(EXPORTED_FUNCTION)?;
         let (version, major) = version(symbols.section(".rodata").unwrap_or(file))?;
         let supported = || {
-            (MAJORS.contains(&major) && symbols.machine == crate::arch::ELF_MACHINE).then_some(())?;
+            (MAJORS.contains(&major) && symbols.machine == crate::arch::ELF_MACHINE)
+                .then_some(())?;
             let layout = Layout::new(file);
             let value = |name: &str| {
-                let bytes = layout.bytes_from(symbols.find(name)?.start, file.len())?;
-                Some(u32::from_le_bytes(*file[bytes].first_chunk()?).into())
+                let Range { start, end } = symbols.find(name)?;
+                file[layout.bytes_from(start, file.len())?].get(..(end - start) as usize)
             };
             let constants = Arc::new(Constants::new(major, value)?);
             // The built-ins have no symbols in a stripped file, and never any unwind rules.
@@ -168,7 +172,8 @@ impl Process {
     fn calls(&mut self, site: &Site, objects: &mut Objects<'_, '_>) -> Option<Vec<Call>> {
         let is_sure = site.kind == kind::FUNCTION;
         let code = (site.pc != 0).then(|| self.finder.find(site, objects)).flatten();
-        let mut running_bytecode = (site.kind == kind::STALE && site.pc == 0).then_some(site.detail);
+        let mut running_bytecode =
+            (site.kind == kind::STALE && site.pc == 0).then_some(site.detail);
         let mut offset = (is_sure && site.pc == 0).then_some(site.detail);
         match code {
             Some(Code::RegularExpression) if !is_sure => return Some(label(REGULAR_EXPRESSION)),
@@ -191,10 +196,11 @@ impl Process {
         let bytecode = objects.bytecode_of(site.subject);
         let agrees = match function.script {
             Some(_) => bytecode.is_some() && running_bytecode == bytecode,
-            None => site.pc == 0,
+            None => site.pc == 0 || function.shown.is_none(),
         };
         (function.identity == site.identity && (is_sure || agrees)).then_some(())?;
-        let position = offset.zip(bytecode).and_then(|(at, code)| code::source_position(code, at, objects));
+        let position =
+            offset.zip(bytecode).and_then(|(at, code)| code::source_position(code, at, objects));
         Some(Vec::from_iter(self.call(&function, position)))
     }
 

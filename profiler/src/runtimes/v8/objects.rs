@@ -68,7 +68,9 @@ impl Objects<'_, '_> {
     pub fn unwrapped(&mut self, object: u64, wanted: u16) -> Option<u64> {
         let mut inner = (1..=3).map(|slot| 8 * slot);
         self.of_type(object, wanted).or_else(|| {
-            inner.find_map(|offset| self.field(object, offset).and_then(|it| self.of_type(it, wanted)))
+            inner.find_map(|offset| {
+                self.field(object, offset).and_then(|it| self.of_type(it, wanted))
+            })
         })
     }
 
@@ -140,10 +142,16 @@ impl Objects<'_, '_> {
             (end <= self.string_length(string)?.into()).then_some(())?;
             let kind = self.type_of(string)?;
             let width = if kind & IS_ONE_BYTE != 0 { 1 } else { 2 };
-            let run = |data: u64| Run { address: data.wrapping_add(start * width), units: end - start, width };
+            let run = |data: u64| Run {
+                address: data.wrapping_add(start * width),
+                units: end - start,
+                width,
+            };
             match kind & REPRESENTATION {
                 SEQUENTIAL => runs.push(run((string - TAG).wrapping_add(first))),
-                EXTERNAL if kind & LACKS_DATA_POINTER == 0 => runs.push(run(self.get(string, second)?)),
+                EXTERNAL if kind & LACKS_DATA_POINTER == 0 => {
+                    runs.push(run(self.get(string, second)?))
+                }
                 THIN => parts.push((self.field(string, first)?, start..end)),
                 SLICED => {
                     let offset = u64::from(self.number(string, second)?);

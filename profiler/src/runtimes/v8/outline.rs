@@ -9,9 +9,8 @@ use std::rc::Rc;
 const LONGEST_WORD: usize = 128;
 const DEEPEST: usize = 4096;
 /// After any other word, a slash divides.
-const BEFORE_EXPRESSION: [&str; 11] = [
-    "return", "typeof", "case", "do", "else", "in", "of", "void", "throw", "yield", "await",
-];
+const BEFORE_EXPRESSION: [&str; 11] =
+    ["return", "typeof", "case", "do", "else", "in", "of", "void", "throw", "yield", "await"];
 
 /// Offsets are in UTF-16 units, as V8's are.
 #[derive(Default)]
@@ -139,7 +138,9 @@ impl<I: Iterator<Item = u16>> Scanner<I> {
                 return Some(());
             }
             '/' if self.expects_value() => self.regular_expression()?,
-            quote @ ('"' | '\'') => self.text.skip_to(|it| it == quote || it == '\n').map(|_| Token::Value)?,
+            quote @ ('"' | '\'') => {
+                self.text.skip_to(|it| it == quote || it == '\n').map(|_| Token::Value)?
+            }
             '`' => self.template()?,
             first if is_in_word(first) => self.word(first),
             '(' => self.parenthesis(),
@@ -189,10 +190,13 @@ impl<I: Iterator<Item = u16>> Scanner<I> {
         match &self.last {
             Token::Dot => return Token::Word,
             Token::Class(unnamed) if self.headings.len() < DEEPEST => {
-                let name = if self.word == "extends" { unnamed.clone() } else { (*self.word).into() };
+                let name =
+                    if self.word == "extends" { unnamed.clone() } else { (*self.word).into() };
                 self.headings.push((self.open.len(), name));
             }
-            _ if self.word == "class" => return Token::Class(assigned_to.unwrap_or_default().into()),
+            _ if self.word == "class" => {
+                return Token::Class(assigned_to.unwrap_or_default().into());
+            }
             _ => {}
         }
         Token::Word
@@ -258,7 +262,11 @@ mod tests {
         ] {
             let end = source.find(&format!("{before}(")).unwrap() + before.len();
             let offset = source[..end].encode_utf16().count() as u32;
-            assert_eq!((outline.class_of(offset), outline.line(offset)), (class, Some(line)), "{before}");
+            assert_eq!(
+                (outline.class_of(offset), outline.line(offset)),
+                (class, Some(line)),
+                "{before}"
+            );
         }
     }
 }
