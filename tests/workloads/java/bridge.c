@@ -2,7 +2,7 @@
 #include <jni.h>
 
 __attribute__((noipa)) static void grind(void) {
-    for (volatile long turn = 0; turn < 100000; turn++) {}
+    for (volatile long turn = 0; turn < 400000; turn++) {}
 }
 
 JNIEXPORT void JNICALL Java_shop_Shapes_intoC(JNIEnv *env, jclass shapes) {

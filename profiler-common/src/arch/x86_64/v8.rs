@@ -12,7 +12,8 @@ pub const CONTEXT_OR_MARKER: u64 = 8;
 pub const FUNCTION: u64 = 16;
 pub const BYTECODE: u64 = 32;
 const BYTECODE_OFFSET: u64 = 40;
-const LARGEST_BYTECODE: u64 = 1 << 24;
+/// An offset counts from the header of its bytecode. A handler may use the register for other things.
+const LIKELY_OFFSETS: core::ops::Range<u64> = 53..1 << 24;
 
 const MOVE_SP_TO_BP: [u8; 3] = [0x48, 0x89, 0xe5];
 const PROLOGUE: [u8; 4] = [PUSH_BP, 0x48, 0x89, 0xe5];
@@ -102,7 +103,7 @@ impl Dispatch {
     /// How far from the address of its `bytecode` an interpreted frame is.
     #[inline(always)]
     pub fn offset(&self, frame: &Activation, memory: &mut impl Memory, bytecode: u64) -> u64 {
-        if self.bytecode == bytecode && self.offset < LARGEST_BYTECODE {
+        if self.bytecode == bytecode && LIKELY_OFFSETS.contains(&self.offset) {
             return self.offset;
         }
         stack_word(memory, frame.fp.wrapping_sub(BYTECODE_OFFSET)) >> 32

@@ -1,6 +1,7 @@
 //! x86-64.
 
 pub mod cfi;
+pub mod flow;
 pub mod instructions;
 pub mod jumps;
 pub mod plt;

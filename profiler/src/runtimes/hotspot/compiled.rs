@@ -10,6 +10,7 @@ use profiler_common::runtimes::steps::Site;
 use super::methods::Methods;
 use super::stream;
 use super::tables::Tables;
+use crate::arch::flow::likely_path;
 use crate::runtimes::{Call, Reader, ScriptFunction};
 
 const REMEMBERED_METHODS: NonZero<usize> = NonZero::new(4096).unwrap();
@@ -156,11 +157,31 @@ impl CompiledCode {
         Some(scopes)
     }
 
-    /// A call has a descriptor at its return address. Other code takes the next one.
+    /// A call has a descriptor at its return address. Other code takes the next one that it will reach.
     fn innermost_scope(&self, site: &Site, memory: &mut Reader<'_>) -> Option<u32> {
-        let (blob, places) = (site.subject, &self.places);
+        let (mut next_pc, mut scope) = self.descriptor_from(site.subject, site.pc, memory)?;
+        if next_pc != site.pc {
+            let path = Vec::from_iter(likely_path(site.pc, |address| memory.get(address, 0)));
+            for step in path {
+                if step.start >= next_pc {
+                    break;
+                }
+                if let Some(target) = step.target.filter(|_| step.is_taken) {
+                    let Some(next) = self.descriptor_from(site.subject, target, memory) else {
+                        break;
+                    };
+                    (next_pc, scope) = next;
+                }
+            }
+        }
+        Some(scope)
+    }
+
+    /// The address and the scope of the first descriptor at or after `pc`.
+    fn descriptor_from(&self, blob: u64, pc: u64, memory: &mut Reader<'_>) -> Option<(u64, u32)> {
+        let places = &self.places;
         let code = self.layout.address_in(blob, memory.word(blob, self.layout.blob_code.into())?);
-        let wanted = i32::try_from(site.pc.checked_sub(code)?).ok()?;
+        let wanted = i32::try_from(pc.checked_sub(code)?).ok()?;
         let start = places.in_data(places.descriptors).address(blob, memory)?;
         let end = places.in_data(places.descriptors_end).address(blob, memory)?;
         let count = end.checked_sub(start)?.checked_div(self.descriptor_bytes)?;
@@ -173,6 +194,11 @@ impl CompiledCode {
                 false => high = middle,
             }
         }
-        memory.get(descriptor(low), self.descriptor_scope).filter(|_| low < count)
+        (low < count).then_some(())?;
+        let offset: u32 = memory.get(descriptor(low), self.descriptor_offset)?;
+        Some((
+            code.wrapping_add(offset.into()),
+            memory.get(descriptor(low), self.descriptor_scope)?,
+        ))
     }
 }

@@ -3,6 +3,7 @@
 use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::v8::TAG;
 
+use super::maglev::{self, Parts};
 use super::objects::Objects;
 use super::positions::{self, Position};
 
@@ -15,6 +16,7 @@ const REGULAR_EXPRESSION_KIND: u32 = 3;
 /// The opcodes that make the operands of the next one wider.
 const WIDE: u8 = 0;
 const EXTRA_WIDE: u8 = 1;
+const MAGLEV_WITHOUT_POSITIONS: u16 = 24;
 const MOST_INLINED: usize = 64;
 /// An inlining is its caller's position, and then the callee's index among the literals.
 const INLINING_BYTES: usize = 16;
@@ -30,7 +32,7 @@ pub enum Code {
 pub struct Optimised {
     /// The outermost function.
     pub shared: u64,
-    data: u64,
+    parts: Parts,
     positions: u64,
     offset: u32,
 }
@@ -57,10 +59,11 @@ impl CodeFinder {
             false => objects.field(holder, STREAM_CODE)?,
         };
         objects.of_type(code, types.code)?;
-        let offset =
-            u32::try_from(site.pc.checked_sub(holder - TAG + layout.instructions)?).ok()?;
+        let start = holder - TAG + layout.instructions;
+        let offset = u32::try_from(site.pc.checked_sub(start)?).ok()?;
+        let bytes = objects.get(code, layout.instruction_bytes)?;
         let is_unchanged = objects.memory.word(site.pc, 0)? == site.detail;
-        (is_unchanged && offset <= objects.get(code, layout.instruction_bytes)?).then_some(())?;
+        (is_unchanged && offset <= bytes).then_some(())?;
 
         let flags = layout.flags.and_then(|flags| objects.get::<u32>(code, flags));
         if flags.is_some_and(|flags| flags & KIND == REGULAR_EXPRESSION_KIND) {
@@ -73,7 +76,8 @@ impl CodeFinder {
         }
         let shared = objects.item(data, layout.shared)?;
         let shared = objects.unwrapped(shared, types.shared)?;
-        Some(Code::Optimised(Optimised { shared, data, positions, offset }))
+        let parts = Parts { stream: holder, data, start, bytes };
+        Some(Code::Optimised(Optimised { shared, parts, positions, offset }))
     }
 
     fn holder(&mut self, pc: u64, objects: &mut Objects<'_, '_>) -> Option<u64> {
@@ -110,22 +114,26 @@ impl Optimised {
     /// Each function at the address and its position in its script, innermost first.
     pub fn places(&self, objects: &mut Objects<'_, '_>) -> Option<Vec<(u64, Option<u32>)>> {
         let (layout, major) = (&objects.constants.code, objects.constants.major);
-        // The address is that of the next instruction to run.
-        let table = objects.byte_array(self.positions)?;
-        let mut position = positions::at(&table, major, self.offset.checked_sub(1)?)?;
+        let table = objects.byte_array(self.positions).unwrap_or_default();
+        let mut position = match table.is_empty() && major == MAGLEV_WITHOUT_POSITIONS {
+            true => maglev::position(self.parts, self.offset, objects)?,
+            // The address is that of the next instruction to run.
+            false => positions::at(&table, major, self.offset.checked_sub(1)?)?,
+        };
         let (mut places, mut inlinings) = (Vec::new(), None);
         while let Some(id) = position.inlining() {
             (places.len() < MOST_INLINED).then_some(())?;
             if inlinings.is_none() {
-                inlinings =
-                    objects.item(self.data, layout.inlinings).and_then(|it| objects.byte_array(it));
+                inlinings = objects
+                    .item(self.parts.data, layout.inlinings)
+                    .and_then(|it| objects.byte_array(it));
             }
             let entry = *inlinings.as_ref()?.as_chunks::<INLINING_BYTES>().0.get(id)?;
             let [caller, literal] = bytemuck::cast::<_, [u64; 2]>(entry);
             // A function that is inlined into itself has no literal.
             let shared = match u64::try_from(literal as i32) {
                 Ok(index) => objects
-                    .item(self.data, layout.literals)
+                    .item(self.parts.data, layout.literals)
                     .and_then(|it| objects.item(it, index))?,
                 Err(_) => self.shared,
             };

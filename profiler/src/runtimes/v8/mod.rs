@@ -3,6 +3,7 @@
 mod code;
 mod constants;
 mod functions;
+mod maglev;
 mod objects;
 pub mod outline;
 pub mod positions;

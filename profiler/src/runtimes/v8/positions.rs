@@ -9,7 +9,13 @@ pub struct Position(pub u64);
 impl Position {
     const IS_IN_CPP: u64 = 1;
 
-    /// Each part is stored plus one, so that 0 means none.
+    /// Each part is stored plus one, since -1 means none.
+    pub fn new(script_offset: i32, inlining: i32) -> Self {
+        let [offset, inlining] =
+            [script_offset, inlining].map(|part| u64::from(part.wrapping_add(1) as u32));
+        Self(offset << 1 | inlining << 31)
+    }
+
     pub fn script_offset(self) -> Option<u32> {
         (self.0 & Self::IS_IN_CPP == 0).then_some(())?;
         ((self.0 >> 1) as u32 & ((1 << 30) - 1)).checked_sub(1)
