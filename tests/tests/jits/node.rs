@@ -63,6 +63,8 @@ fn each_tier_has_the_same_shares_and_lines() {
             &[slow[0], slow[1], eager, "--no-sparkplug"][..],
             &[slow[0], slow[1], eager, "--sparkplug"],
             &["--no-turbo-inlining"],
+            // From 24, this leaves the middle compiler.
+            &["--no-opt", eager],
             &[],
         ] {
             let mut target = run(node, flags, "shares.js", &[]);
