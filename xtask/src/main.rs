@@ -39,7 +39,11 @@ enum Task {
     /// Run only the formatters, linters and type checkers
     Lint,
     /// Rebuild the committed eBPF object
-    BuildEbpf,
+    BuildEbpf {
+        /// Keep source lines for the verifier's log; such an object is not for committing
+        #[arg(long)]
+        lines: bool,
+    },
     /// Install the language runtimes that the tests run, and print the variables that name them
     Runtimes {
         /// Install every supported version
@@ -63,7 +67,7 @@ fn main() -> ExitCode {
         Task::Run { args } => run(&args),
         Task::Test { all } => test::run(all),
         Task::Lint => packages::install_for_tests().and_then(|()| lint::all()),
-        Task::BuildEbpf => ebpf::build(),
+        Task::BuildEbpf { lines } => ebpf::build(lines),
         Task::Runtimes { all } => runtimes::print_variables(all),
         Task::PythonLayouts => python::layouts::write(),
         Task::Vm(args) => vm::run(&args),

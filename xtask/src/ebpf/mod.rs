@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection};
 use sha2::{Digest, Sha256};
 
 use crate::cargo::cargo;
@@ -27,7 +28,7 @@ const RUSTFLAGS: [&str; 5] = [
 ];
 
 pub fn build_if_stale() -> Result<()> {
-    if is_fresh()? { Ok(()) } else { build() }
+    if is_fresh()? { Ok(()) } else { build(false) }
 }
 
 pub fn ensure_fresh() -> Result<()> {
@@ -38,7 +39,8 @@ pub fn ensure_fresh() -> Result<()> {
     Ok(())
 }
 
-pub fn build() -> Result<()> {
+/// An object that `keeps_lines` is for reading the verifier's log, and counts as stale.
+pub fn build(keeps_lines: bool) -> Result<()> {
     let hash = sources_hash()?;
     let mut build = cargo_for_bpf("build")?;
     announce("building the eBPF object");
@@ -50,7 +52,23 @@ pub fn build() -> Result<()> {
     // at every start.
     let built = target_dir().join(TARGET).join("ebpf/profiler-ebpf");
     command("llvm-objcopy").arg("--strip-debug").arg(built).arg(OBJECT).run()?;
+    if keeps_lines {
+        return Ok(fs::write(workspace().join(HASH), "")?);
+    }
+    drop_source_lines(&workspace().join(OBJECT))?;
     Ok(fs::write(workspace().join(HASH), hash + "\n")?)
+}
+
+/// aya copies the whole table of lines for each function, which took a sixth of our start-up.
+fn drop_source_lines(path: &Path) -> Result<()> {
+    /// Where `line_info_len` is in the section's header.
+    const LENGTH: usize = 20;
+    let mut bytes = fs::read(path)?;
+    let section =
+        object::File::parse(&*bytes)?.section_by_name(".BTF.ext").and_then(|it| it.file_range());
+    let (start, _) = section.context("the eBPF object has no .BTF.ext")?;
+    bytes[start as usize + LENGTH..][..size_of::<u32>()].fill(0);
+    Ok(fs::write(path, bytes)?)
 }
 
 /// A cargo `subcommand` on the eBPF crate, for the BPF target. Installs the tools if need be.
