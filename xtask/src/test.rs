@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
 use crate::shell::{Run, announce, command, env_as_root, workspace};
-use crate::{ebpf, lint, packages, python, vm};
+use crate::{ebpf, lint, packages, python, runtimes, vm};
 
 pub fn run(all_versions: bool) -> Result<()> {
     let start = Instant::now();
     ebpf::ensure_fresh()?;
     packages::install_for_tests()?;
-    let mut variables = python::install_for_tests(all_versions)?;
+    let mut variables = runtimes::install_for_tests(all_versions)?;
     if all_versions {
         python::layouts::ensure_fresh()?;
         variables.push(("PROFILER_TEST_ALL", "1".into()));
@@ -34,6 +34,8 @@ fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
         if test.package_dir == workspace().join("tests") {
             // One at a time: each test measures shares of a CPU.
             run = env_as_root();
+            // Under `nohup`, the profiler would rightly ignore the signals that tests send it.
+            run.arg("--default-signal=HUP,INT,QUIT");
             run.arg(format!("PROFILER_BIN={}", profiler.display()));
             run.arg(&test.path).arg("--test-threads=1");
         }
