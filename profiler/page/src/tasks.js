@@ -70,14 +70,19 @@ class TaskList {
     const heaviestFirst = [...names].sort(([, a], [, b]) => b.value - a.value);
     return heaviestFirst.flatMap(([name, { members, value }]) => {
       const count = members.length;
-      const detail = count > 1 ? `${formatCount(count)} ${this.plural}` : members[0].id;
+      // In a very large profile, one member with no id stands for all the light ones.
+      const many = members.every(({ id }) => id) ? formatCount(count) : "many";
+      const detail = count > 1 ? `${many} ${this.plural}` : members[0].id;
       const label = `${name}${detail ? ` (${detail})` : ""} · ${formatShare(value, all)}`;
       const listed = members
         .sort((a, b) => b.value - a.value)
         .filter(
           (it, rank) => (count > 1 && rank < MOST_IDS_PER_NAME) || keyOfTask(it) === this.choice,
         )
-        .map((it) => [`\u2003${name} (${it.id}) · ${formatShare(it.value, all)}`, keyOfTask(it)]);
+        .map((it) => [
+          `\u2003${name} (${it.id || "others"}) · ${formatShare(it.value, all)}`,
+          keyOfTask(it),
+        ]);
       return [[label, name], ...listed];
     });
   }

@@ -115,6 +115,22 @@ impl ProfileBuilder {
         }
     }
 
+    /// Each thread, with the weight of its samples.
+    pub fn thread_weights(&self) -> Vec<(&Thread, u64)> {
+        let mut sums = vec![Tally::default(); self.threads.len()];
+        self.samples.iter().for_each(|(&(_, thread, _), &tally)| sums[thread.0 as usize] += tally);
+        self.threads.iter().zip(sums.into_iter().map(|sum| sum.weight)).collect()
+    }
+
+    /// As [`Self::move_slices`], for threads.
+    pub fn move_threads(&mut self, moved: impl Fn(&Thread) -> Thread) {
+        let threads = std::mem::take(&mut self.threads);
+        let ids: Vec<_> = threads.iter().map(|thread| self.thread(moved(thread))).collect();
+        for ((stack, thread, slice), tally) in std::mem::take(&mut self.samples) {
+            self.add(Sample { stack, thread: ids[thread.0 as usize], slice, tally });
+        }
+    }
+
     pub fn finish(self, meta: Meta, accounting: Accounting) -> Profile {
         Profile {
             meta,

@@ -9,7 +9,7 @@ use super::{ProfileBuilder, Slice};
 /// A timeline has no room for more bars than this.
 const MOST_SLICES: usize = 1024;
 /// Past this many samples, each a stack in a thread in a slice, the timeline gives way to memory.
-const MOST_SAMPLES: usize = 500_000;
+pub(super) const MOST_SAMPLES: usize = 500_000;
 /// Memory alone never halves a timeline that has fewer slices than this.
 const FEW_SLICES: usize = 48;
 const FIRST_WIDTH: Duration = Duration::from_millis(20);

@@ -4,12 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
+use super::crowd::Crowd;
 use super::grid::Grid;
 use super::span::fill_in_slices;
 use super::units::MILLION;
 use super::{
     Accounting, BinaryId, FunctionId, Line, Location, LocationId, Measure, Meta, Profile,
-    ProfileBuilder, Sample, Slice, StackId, ThreadId,
+    ProfileBuilder, Sample, Slice, StackId,
 };
 
 /// How much of their time slices merged profiles keep. A day of slices takes memory.
@@ -17,7 +18,8 @@ use super::{
 pub enum Slices {
     /// All samples go in one slice, so that memory follows the distinct stacks alone.
     None,
-    /// Neighbouring slices merge until a timeline can show them.
+    /// Neighbouring slices merge until a timeline can show them, and so do the lightest processes
+    /// of one name if there are very many.
     Bounded,
     #[default]
     All,
@@ -32,6 +34,7 @@ pub struct Merger {
     meta: Meta,
     slices: Slices,
     grid: Grid,
+    crowd: Crowd,
     /// When each profile started and ended, since the epoch.
     stretches: Vec<Slice>,
     count: usize,
@@ -54,6 +57,7 @@ impl Merger {
         let start = since_epoch(profile.meta.start);
         let mut copier = Copier::new(&profile, &mut self.builder);
         let mut slices = vec![None; profile.slices.len()];
+        let mut threads = vec![None; profile.threads.len()];
         for &Sample { stack, thread, slice, tally } in &profile.samples {
             let slice = *slices[slice.0 as usize].get_or_insert_with(|| {
                 let own =
@@ -64,8 +68,13 @@ impl Merger {
                     Slices::All => own,
                 })
             });
-            let (stack, thread) = (copier.stack(stack), copier.thread(thread));
+            let thread = *threads[thread.0 as usize]
+                .get_or_insert_with(|| copier.to.thread(self.crowd.place(&profile[thread])));
+            let stack = copier.stack(stack);
             copier.to.add(Sample { stack, thread, slice, tally });
+        }
+        if self.slices == Slices::Bounded {
+            self.crowd.fit(&mut self.builder, &profile.threads);
         }
         self.grid.fit(&mut self.builder);
         Ok(())
@@ -131,6 +140,12 @@ impl Merger {
     }
 
     pub fn finish(mut self) -> Profile {
+        if !self.crowd.is_empty() {
+            log::info!(
+                "To bound the page, light processes and threads are merged by name; \
+                 for their ids, narrow it with --since and --until"
+            );
+        }
         if self.subjects_differ {
             self.meta.subject = format!("{} profiles", self.count);
         }
@@ -178,7 +193,6 @@ pub struct Copier<'a> {
     functions: Vec<Option<FunctionId>>,
     locations: Vec<Option<LocationId>>,
     stacks: Vec<Option<StackId>>,
-    threads: Vec<Option<ThreadId>>,
     /// Most copies exist already, so each is first made here, where it needs no new memory.
     scratch: Location,
 }
@@ -192,13 +206,8 @@ impl<'a> Copier<'a> {
             functions: vec![None; from.functions.len()],
             locations: vec![None; from.locations.len()],
             stacks: vec![None; from.stacks.len()],
-            threads: vec![None; from.threads.len()],
             scratch: Location::default(),
         }
-    }
-
-    fn thread(&mut self, id: ThreadId) -> ThreadId {
-        *self.threads[id.0 as usize].get_or_insert_with(|| self.to.thread(self.from[id].clone()))
     }
 
     pub fn stack(&mut self, id: StackId) -> StackId {

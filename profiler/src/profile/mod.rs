@@ -6,6 +6,7 @@ mod accounting;
 mod builder;
 mod calls;
 pub mod compare;
+mod crowd;
 pub mod filter;
 mod frames;
 mod graph;
