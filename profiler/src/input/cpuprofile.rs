@@ -60,10 +60,10 @@ struct LineTicks {
 
 impl CallFrame {
     fn function(&self) -> Function {
-        // One file has many functions with no name.
+        // One file has many functions with no name. A recording of Node names them so too.
         let name = match &*self.function_name {
-            "" if self.url.is_empty() => "(anonymous)".to_owned(),
-            "" => format!("(anonymous:{})", self.line_number.saturating_add(1)),
+            "" if self.url.is_empty() => "<anonymous>".to_owned(),
+            "" => format!("<anonymous:{}>", self.line_number.saturating_add(1)),
             name => name.to_owned(),
         };
         let source_file = match self.url.strip_prefix("file://") {

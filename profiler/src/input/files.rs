@@ -110,7 +110,8 @@ fn earliest_start(inputs: &[Input], options: &Options) -> Result<Option<SystemTi
 }
 
 fn select(input: &Input, selection: &Selection, span: Span) -> Result<Option<Part>> {
-    let options = Options { drops_addresses: !selection.keeps_addresses, ..selection.options.clone() };
+    let options =
+        Options { drops_addresses: !selection.keeps_addresses, ..selection.options.clone() };
     let Some((mut profile, warnings)) = open(input, &options)? else { return Ok(None) };
     let times = profile.meta.start.map(|start| (start, start + profile.meta.duration));
     let had_samples = !profile.samples.is_empty();

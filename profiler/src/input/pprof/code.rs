@@ -112,7 +112,8 @@ impl<'a> Code<'a> {
             let mut location =
                 self.location_of(&entry).with_context(|| format!("location {}", entry.id))?;
             location.address = if drops_addresses { 0 } else { entry.address };
-            let added = (LocationId(self.tables.locations.len() as u32), location.lines.len() as u32);
+            let added =
+                (LocationId(self.tables.locations.len() as u32), location.lines.len() as u32);
             self.tables.locations.push(location);
             self.locations.insert(entry.id, added);
             by_lines.extend(key.zip(Some(added)));

@@ -16,8 +16,8 @@ use super::limits::{self, Budget};
 use super::{Options, Warnings};
 use crate::pprof::{label, proto};
 use crate::profile::{
-    Accounting, Call, LocationId, Measure, Profile, ProfileBuilder, Sample, Slice, SliceId, StackId, Tally,
-    Thread, ThreadId, bucket_of,
+    Accounting, Call, LocationId, Measure, Profile, ProfileBuilder, Sample, Slice, SliceId,
+    StackId, Tally, Thread, ThreadId, bucket_of,
 };
 use code::Code;
 use falls::Falls;
@@ -124,24 +124,26 @@ impl<'a> Reader<'a> {
         }
         self.known.budget.spend_weight(tally.weight.max(tally.count))?;
         let key = entry.labels.is_empty().then_some(encoded_labels);
-        let Labels { thread, slice, longest_ns } = match key.and_then(|it| self.known.label_sets.get(it)) {
-            Some(&known) => known,
-            None => {
-                entry.merge(encoded_labels)?;
-                let labels = self.labels(&entry.labels)?;
-                if self.known.label_sets.len() == MOST_LABEL_SETS {
-                    self.known.label_sets.clear();
+        let Labels { thread, slice, longest_ns } =
+            match key.and_then(|it| self.known.label_sets.get(it)) {
+                Some(&known) => known,
+                None => {
+                    entry.merge(encoded_labels)?;
+                    let labels = self.labels(&entry.labels)?;
+                    if self.known.label_sets.len() == MOST_LABEL_SETS {
+                        self.known.label_sets.clear();
+                    }
+                    self.known.label_sets.extend(key.zip(Some(labels)));
+                    labels
                 }
-                self.known.label_sets.extend(key.zip(Some(labels)));
-                labels
-            }
-        };
+            };
         let stack = self.stack(&entry.location_ids, thread)?;
         Ok(Some(Sample { stack, thread, slice, tally: Tally { longest_ns, ..tally } }))
     }
 
     fn labels(&mut self, labels: &[proto::Label]) -> Result<Labels> {
-        let (mut thread, mut slice, mut longest_ns) = (ThreadLabels::default(), Slice::default(), 0);
+        let (mut thread, mut slice, mut longest_ns) =
+            (ThreadLabels::default(), Slice::default(), 0);
         for entry in labels {
             let number = u64::try_from(entry.number).unwrap_or(0);
             let id = || match entry.text {
@@ -167,7 +169,11 @@ impl<'a> Reader<'a> {
             }
         }
         slice.end = slice.end.max(slice.start);
-        Ok(Labels { thread: self.thread(thread)?, slice: self.known.builder.slice(slice), longest_ns })
+        Ok(Labels {
+            thread: self.thread(thread)?,
+            slice: self.known.builder.slice(slice),
+            longest_ns,
+        })
     }
 
     fn thread(&mut self, labels: ThreadLabels) -> Result<ThreadId> {
