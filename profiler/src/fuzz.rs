@@ -35,7 +35,12 @@ pub fn gopclntab(data: &[u8]) {
 
 /// Any format that `report` reads: the content decides. Whatever is accepted must convert and compare.
 pub fn saved_profile(data: &[u8]) {
-    let options = input::Options { lines: data.len().is_multiple_of(2), ..Default::default() };
+    let options = input::Options {
+        lines: data.len().is_multiple_of(2),
+        drops_addresses: data.len().is_multiple_of(5),
+        side: data.len().is_multiple_of(7).then_some(input::Side::After),
+        sample_type: None,
+    };
     let Ok(profile) = input::read(data, &options) else { return };
     for format in Format::ALL {
         format.write(&profile, &mut io::sink()).expect("a sink takes everything");

@@ -332,3 +332,28 @@ fn damaged_files_are_refused_or_can_be_written_again() {
     }
     assert!(refused > 30 && accepted > 30, "{refused} refused, {accepted} accepted");
 }
+
+#[test]
+fn no_number_in_another_tools_file_is_too_odd() {
+    let odd =
+        ["0", "-1", "1e308", "1e-9", "4294967295", "9223372036854775807", "18446744073709551615"];
+    let digits = regex::Regex::new("[0-9]+").unwrap();
+    for file in [
+        include_str!("../../../fuzz/seeds/cpuprofile/samples"),
+        include_str!("../../../fuzz/seeds/folded/marks"),
+        include_str!("../../../fuzz/seeds/perf_script/stacks"),
+        include_str!("../../../fuzz/seeds/speedscope/both-kinds"),
+    ] {
+        let mut accepted = 0;
+        for (number, odd) in digits.find_iter(file).flat_map(|it| odd.map(|odd| (it, odd))) {
+            let text = [&file[..number.start()], odd, &file[number.end()..]].concat();
+            let options = Options { lines: accepted % 2 == 0, ..Options::default() };
+            let Ok(profile) = read(text.as_bytes(), &options) else { continue };
+            accepted += 1;
+            for format in Format::ALL {
+                format.write(&profile, &mut Vec::new()).unwrap();
+            }
+        }
+        assert!(accepted > 0, "{file}");
+    }
+}
