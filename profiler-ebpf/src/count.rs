@@ -1,6 +1,5 @@
 //! Adds a sample to the count map in use.
 
-use aya_log_ebpf::debug;
 use profiler_common::count::{Circumstances, Labels, Leaf, State};
 use profiler_common::reason::Reason;
 
@@ -83,7 +82,6 @@ pub fn add(guard: &mut Guard<'_>) {
     if totals.is_none() {
         if maps::insert_count(side, key, sample) {
             if guard.cpu.shared.control.entries.0[side].add(1) == setting!(early_drain_entries) {
-                debug!(&(), target: "profiler_ebpf", "a count map is half full");
                 maps::wake_user_space();
             }
             return;

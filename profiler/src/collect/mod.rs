@@ -122,10 +122,11 @@ impl Collector {
                 Err(TryRecvError::Empty) => (None, false),
                 Err(TryRecvError::Disconnected) => return Ok(()),
             };
-            if reply.is_some()
-                || clock::now_ns() >= next_drain_ns
-                || self.kernel.counts.is_filling()
-            {
+            let is_filling = self.kernel.counts.is_filling();
+            if is_filling {
+                log::debug!("a count map is half full");
+            }
+            if reply.is_some() || clock::now_ns() >= next_drain_ns || is_filling {
                 if !self.drain(reply, is_last)? || is_last {
                     return Ok(());
                 }
