@@ -9,21 +9,23 @@ use crate::{KNOWN, Setting};
 
 static PROFILER: LazyLock<PublicProfiler> = LazyLock::new(PublicProfiler::install);
 const ANOTHER_USER: u32 = 1234;
+const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
-/// Profiles another user's deleted program, which only that user could read.
+/// Profiles another user's deleted program, which only that user could read. The loader starts it,
+/// so it is mapped as a library is, and `/proc/PID/exe` does not lead to it.
 fn record_a_stranger(capabilities: &[&str]) -> Folded {
     let program = KNOWN.copy_as("stranger");
     succeed(Command::new("chown").arg(ANOTHER_USER.to_string()).arg(&program).arg(KNOWN.dir()));
     succeed(Command::new("chmod").args(["700", &program]));
     let mut target =
-        Running::start(as_user(ANOTHER_USER, &[]).args([&program, "crowd", "600", "0"]));
+        Running::start(as_user(ANOTHER_USER, &[]).args([LOADER, &program, "crowd", "600", "0"]));
     target.read_line();
     std::fs::remove_file(&program).unwrap();
     let live = Live::start_with(
         PROFILER.command(capabilities, &[]),
         &["--mode=wall", "--pid", &target.pid()],
     );
-    live.finish().folded.with("stranger")
+    live.finish().folded
 }
 
 #[test]
