@@ -17,10 +17,18 @@ macro_rules! page_file {
 }
 pub(super) use page_file;
 
-/// Joins modules into one script, with no bundler, so no two may declare the same name.
+const COMMON_MODULES: &[&str] = &[
+    page_file!("dom.js"),
+    page_file!("format.js"),
+    page_file!("embedded.js"),
+    page_file!("query.js"),
+    page_file!("address.js"),
+];
+
+/// Joins the common modules and these into one script, so no two may declare the same name.
 pub fn write_script(modules: &[&str], out: &mut dyn Write) -> io::Result<()> {
     let mut is_import = false;
-    for line in modules.iter().flat_map(|module| module.lines()) {
+    for line in COMMON_MODULES.iter().chain(modules).flat_map(|module| module.lines()) {
         if is_import || line.starts_with("import ") {
             is_import = !line.ends_with(';');
         } else {

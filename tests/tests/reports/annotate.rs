@@ -56,6 +56,8 @@ fn source_is_found_in_a_checkout_and_stays_text() {
     let job = Workload::c("job.c", &["-g", &built_elsewhere]);
     let folder = recorded(&job, "--lines");
     folder.expect("annotate job.pb.gz parse", 0, "give its folder as --source-dir");
+    folder.expect("report job.pb.gz --embed-source -o page.html", 0, "as --source-dir");
+    folder.expect("report job.pb.gz --embed-source", 2, "add -o page.html");
     assert_near(
         number(row(&folder.run("annotate job.pb.gz parse"), &line_number("split"))[1]),
         60.0,
@@ -67,6 +69,8 @@ fn source_is_found_in_a_checkout_and_stays_text() {
     let source = folder.run("annotate job.pb.gz parse --source-dir .");
     assert!(source.contains("split \u{fffd}[2J words */\n"), "{source}");
     folder.expect("annotate job.pb.gz parse --source-dir .", 0, "is newer than the recording");
+    let embed = "report job.pb.gz --embed-source --source-dir . -o page.html";
+    folder.expect(embed, 0, "lines of ./job.c");
 }
 
 #[test]

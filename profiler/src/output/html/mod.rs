@@ -19,11 +19,6 @@ use crate::profile::compare::Comparison;
 use data::Data;
 
 const MODULES: &[&str] = &[
-    page_file!("dom.js"),
-    page_file!("format.js"),
-    page_file!("embedded.js"),
-    page_file!("query.js"),
-    page_file!("address.js"),
     page_file!("profile.js"),
     page_file!("selection.js"),
     page_file!("walks.js"),

@@ -11,16 +11,8 @@ use super::layout::{Layout, Node};
 use super::search::SearchData;
 use crate::output::embed::{self, page_file};
 
-const MODULES: &[&str] = &[
-    page_file!("dom.js"),
-    page_file!("format.js"),
-    page_file!("embedded.js"),
-    page_file!("query.js"),
-    page_file!("address.js"),
-    page_file!("svg/boxes.js"),
-    page_file!("svg/controls.js"),
-    page_file!("svg/main.js"),
-];
+const MODULES: &[&str] =
+    &[page_file!("svg/boxes.js"), page_file!("svg/controls.js"), page_file!("svg/main.js")];
 
 // The geometry, in pixels.
 const WIDTH: usize = 1200;
