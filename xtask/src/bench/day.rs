@@ -19,6 +19,8 @@ use super::tools::Tool;
 use crate::shell::Run;
 
 const WINDOW_SECONDS: u64 = 10;
+/// Short recordings are merged up to this size, which is that of a window on two busy cores.
+const WINDOW_BYTES: u64 = 40_000;
 const WINDOWS: u32 = 8640;
 /// In seconds since the epoch. It is before the files' modification times, as in a copied folder.
 const FIRST_START: u64 = 1_700_000_000;
@@ -76,7 +78,7 @@ fn report(binary: &Path, inputs: &[PathBuf], flags: &[&str]) -> Result<(f64, Usa
     Ok((start.elapsed().as_secs_f64(), usage))
 }
 
-/// Windows of clean builds. At ten times the usual rate, a second holds the samples of ten.
+/// Windows of clean builds. A high rate gives in a minute what the usual one gives in half an hour.
 fn record_builds(bench: &Bench) -> Result<Vec<Vec<u8>>> {
     let script = "trap exit TERM; while sh \"$0\" \"$1\"; do :; done";
     let mut builds = Command::new("sh");
@@ -91,17 +93,27 @@ fn record_builds(bench: &Bench) -> Result<Vec<Vec<u8>>> {
     agent.args([
         "agent",
         "-q",
-        "-F190",
-        "--interval=1",
+        "-F499",
+        "--interval=100ms",
         "-d",
         &bench.scaled(60),
         "--children",
         "-p",
     ]);
     agent.arg(builds.0.id().to_string()).arg("--dir").arg(folder.path()).run()?;
-    let windows = files_in(folder.path())?;
-    ensure!(!windows.is_empty(), "the agent wrote no window");
-    windows.iter().map(|path| Ok(fs::read(path)?)).collect()
+    drop(builds);
+
+    let (mut windows, mut parts, merged) = (Vec::new(), Vec::new(), bench.file("window.pb.gz"));
+    for part in files_in(folder.path())? {
+        parts.push(part);
+        report(&bench.profiler, &parts, &["-o", &merged])?;
+        if fs::metadata(&merged)?.len() >= WINDOW_BYTES {
+            windows.push(fs::read(&merged)?);
+            parts.clear();
+        }
+    }
+    ensure!(!windows.is_empty(), "the builds gave too few samples for a window");
+    Ok(windows)
 }
 
 /// Repeats the recorded windows under new times. Gzip's members are read as one stream, and in
