@@ -140,10 +140,11 @@ impl Collector {
                 let open_waits = self.kernel.counts.end_slice()?;
                 slices.schedule(now_ns, clock::now_ns(), open_waits);
             }
-            if reply.is_some()
-                || clock::now_ns() >= next_drain_ns
-                || self.kernel.counts.is_filling()
-            {
+            let is_filling = self.kernel.counts.is_filling();
+            if is_filling {
+                log::debug!("a count map is half full");
+            }
+            if reply.is_some() || clock::now_ns() >= next_drain_ns || is_filling {
                 if !self.drain(reply, is_last)? || is_last {
                     return Ok(());
                 }
