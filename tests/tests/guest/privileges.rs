@@ -25,7 +25,7 @@ fn record_a_stranger(capabilities: &[&str]) -> Folded {
         PROFILER.command(capabilities, &[]),
         &["--mode=wall", "--pid", &target.pid()],
     );
-    live.finish().folded
+    live.finish().folded.filter(|frames| frames[0].starts_with("ld-linux"))
 }
 
 #[test]
