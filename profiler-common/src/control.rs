@@ -98,6 +98,6 @@ pub struct CpuStatus {
     pub lost: [[Word; 2]; Reason::SLOTS],
 }
 
-/// The kernel's text for one of its addresses, ending in a zero byte.
+/// The kernel's text for one of its addresses, ending in a zero byte; or the bytes there.
 #[repr(C)]
 pub struct Description(pub [Word; 80]);

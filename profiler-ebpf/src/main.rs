@@ -30,6 +30,13 @@ pub fn describe(context: RawTracePointContext) -> i32 {
     0
 }
 
+/// Nor is this: user space runs it to look for a fix in the kernel's code.
+#[raw_tracepoint]
+pub fn read_kernel(context: RawTracePointContext) -> i32 {
+    sys::maps::copy_from_kernel(context.arg(0));
+    0
+}
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     // The verifier rejects a program that can reach this.

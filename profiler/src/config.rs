@@ -24,6 +24,8 @@ pub struct Config {
     /// Whether waits for work are left out.
     pub hides_idle: bool,
     pub buffer_bytes: Option<u64>,
+    /// Whether to record on a kernel that cannot be checked for a known lock-up.
+    pub risks_lockup: bool,
     pub stacks: Stacks,
     pub unwind: Unwind,
     /// Whether script frames are read from the runtimes of the targets.

@@ -130,5 +130,6 @@ pub fn jits(data: &[u8]) {
 }
 
 pub fn btf(data: &[u8]) {
-    black_box(bpf::btf::offsets(data).ok());
+    let Ok(btf) = bpf::btf::of_kernel(data) else { return };
+    black_box((bpf::btf::offsets(&btf).ok(), btf.parameters("btf_trace_sched_switch")));
 }

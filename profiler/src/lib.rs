@@ -19,6 +19,7 @@ mod config;
 pub mod fuzz;
 mod input;
 mod limits;
+mod name_service;
 mod output;
 mod plan;
 mod pprof;
@@ -46,6 +47,7 @@ use std::process::ExitCode;
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
+    name_service::prepare();
     let cli = cli::Cli::from_env();
     terminal::init(cli.verbosity.level());
     commands::run(cli.into_command()).unwrap_or_else(|error| {

@@ -36,6 +36,7 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
         // Who ends a wait is known only then, and one profile can wait for that.
         credits_open_waits: !config.wakers || config.is_cut_often,
         labels_cgroups: config.detail == Detail::Cgroups,
+        risks_lockup: config.risks_lockup,
         buffer_bytes: config.buffer_bytes,
         ..Plan::default()
     };

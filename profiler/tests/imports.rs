@@ -39,6 +39,7 @@ const LAYERS: &[&str] = &[
     "terminal",
     "signals",
     "limits",
+    "name_service",
     "sudo",
     "tls",
     "usage",

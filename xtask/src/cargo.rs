@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::shell::{Run, command};
+use crate::shell::{Run, command, target_dir};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Profile {
@@ -29,6 +29,17 @@ pub fn cargo() -> Command {
 pub fn build_profiler(profile: Profile) -> Result<PathBuf> {
     let built = executables(profile, cargo().args(["build", "--bin", "profiler"]))?;
     Ok(built.into_iter().next().context("cargo built no binary")?.path)
+}
+
+/// The release binary, linked statically. Only its last step differs, so the rest is not built again.
+pub fn build_static_profiler() -> Result<PathBuf> {
+    let mut build = cargo();
+    build.args(["rustc", "--release", "--package=profiler", "--bin=profiler"]);
+    let copy = target_dir().join("static/profiler");
+    build.args(["--", "-Ctarget-feature=+crt-static"]).run()?;
+    std::fs::create_dir_all(copy.with_file_name(""))?;
+    std::fs::copy(target_dir().join("release/profiler"), &copy)?;
+    Ok(copy)
 }
 
 /// The test programs that cargo's `selection` flags name.

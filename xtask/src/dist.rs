@@ -1,13 +1,12 @@
-//! `cargo xtask dist`: a tarball and a `.deb`, in `target/dist`.
+//! `cargo xtask dist`: the static binary in a tarball, a `.deb` and an `.rpm`, in `target/dist`.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::cargo::{self, Profile};
-use crate::ebpf;
 use crate::shell::{Run, announce, command, source_files, target_dir, workspace};
+use crate::{cargo, ebpf, packages};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -24,23 +23,23 @@ Linux profiler that unwinds and counts stacks in the kernel
  enabled.";
 
 /// Picks up a changed unit, and restarts the agent only if it was running.
-const POSTINST: &str = "#!/bin/sh
-set -e
-if [ \"$1\" = configure ] && [ -d /run/systemd/system ]; then
+const AFTER_INSTALL: &str = "if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
     systemctl try-restart profiler-agent.service || true
 fi
 ";
-const PRERM: &str = "#!/bin/sh
-set -e
-if [ \"$1\" = remove ] && [ -d /run/systemd/system ]; then
+/// For a removal that is no upgrade, dpkg passes `remove` and rpm passes 0.
+const BEFORE_REMOVAL: &str = r#"if { [ "$1" = remove ] || [ "$1" = 0 ]; } && [ -d /run/systemd/system ]; then
     systemctl disable --now profiler-agent.service || true
 fi
-";
+"#;
 
 pub fn build() -> Result<()> {
     ebpf::ensure_fresh()?;
-    let binary = cargo::build_profiler(Profile::Release)?;
+    let binary = cargo::build_static_profiler()?;
+    let headers = command("objdump").arg("--private-headers").arg(&binary).read()?;
+    ensure!(!headers.contains("NEEDED"), "the binary needs a library:\n{headers}");
+    packages::install_debian(&["rpm"])?;
     let dist = target_dir().join("dist");
     fs::create_dir_all(&dist)?;
     let scratch = tempfile::tempdir_in(&dist)?;
@@ -52,9 +51,15 @@ pub fn build() -> Result<()> {
     let flags = ["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--file"];
     command("tar").args(flags).arg(&tarball).arg(&name).current_dir(scratch.path()).run()?;
 
+    let rpm = dist.join(format!("profiler-{VERSION}-1.x86_64.rpm"));
+    pack_rpm(&prefix, scratch.path(), &rpm)?;
     let deb = dist.join(format!("profiler_{VERSION}_amd64.deb"));
     pack_deb(&prefix, &scratch.path().join("deb"), &deb)?;
-    announce(&format!("wrote {} and {}", tarball.display(), deb.display()));
+
+    let names = [&tarball, &deb, &rpm].into_iter().filter_map(|path| path.file_name());
+    let sums = command("sha256sum").args(names).current_dir(&dist).read()?;
+    fs::write(dist.join("SHA256SUMS"), &sums)?;
+    announce(&format!("wrote SHA256SUMS and these in {}:\n{sums}", dist.display()));
     Ok(())
 }
 
@@ -68,6 +73,8 @@ fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
     for doc in source_files(&["README.md", "LICENSE-*", "docs"])? {
         put(&prefix.join("share/doc/profiler").join(&doc), fs::read(workspace().join(&doc))?)?;
     }
+    let glibc = prefix.join("share/doc/profiler/LICENSE-GLIBC");
+    put(&glibc, fs::read("/usr/share/common-licenses/LGPL-2.1")?)?;
     let pages = prefix.join("share/man/man1");
     command(binary).arg("manual").arg(&pages).run()?;
     command("gzip").args(["-9", "--no-name", "--recursive"]).arg(pages).run()?;
@@ -76,17 +83,16 @@ fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
 }
 
 fn pack_deb(prefix: &Path, root: &Path, deb: &Path) -> Result<()> {
-    let glibc = glibc_version(&prefix.join("bin/profiler"))?;
     let size = command("du").args(["--summarize", "--apparent-size", "-k"]).arg(prefix).read()?;
     let control = format!(
         "Package: profiler\nVersion: {VERSION}\nArchitecture: amd64\nSection: devel\n\
          Priority: optional\nMaintainer: The profiler's contributors\nInstalled-Size: {}\n\
-         Depends: libc6 (>= {glibc})\nDescription: {DESCRIPTION}\n",
+         Description: {DESCRIPTION}\n",
         size.split_whitespace().next().unwrap_or_default(),
     );
     put(&root.join("DEBIAN/control"), control)?;
-    for (name, script) in [("DEBIAN/postinst", POSTINST), ("DEBIAN/prerm", PRERM)] {
-        put(&root.join(name), script)?;
+    for (name, script) in [("DEBIAN/postinst", AFTER_INSTALL), ("DEBIAN/prerm", BEFORE_REMOVAL)] {
+        put(&root.join(name), format!("#!/bin/sh\nset -e\n{script}"))?;
         command("chmod").arg("+x").arg(root.join(name)).run()?;
     }
     fs::rename(prefix, root.join("usr"))?;
@@ -95,17 +101,31 @@ fn pack_deb(prefix: &Path, root: &Path, deb: &Path) -> Result<()> {
     command("dpkg-deb").args(["--root-owner-group", "-Zxz", "--build"]).args([root, deb]).run()
 }
 
-/// The newest glibc that `binary` asks for. Fails if it needs any other library.
-fn glibc_version(binary: &Path) -> Result<String> {
-    const GLIBC: [&str; 6] = ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "ld-linux"];
-    let headers = command("objdump").arg("--private-headers").arg(binary).read()?;
-    for library in headers.lines().filter_map(|line| line.trim().strip_prefix("NEEDED")) {
-        let library = library.trim();
-        ensure!(GLIBC.iter().any(|part| library.starts_with(part)), "the binary needs {library}");
+fn pack_rpm(prefix: &Path, scratch: &Path, rpm: &Path) -> Result<()> {
+    let (summary, description) = DESCRIPTION.split_once('\n').unwrap_or_default();
+    let flags = [".", "-type", "f", "-not", "-path", "./share/doc/*", "-printf", "/usr/%P\n"];
+    let files = command("find").args(flags).current_dir(prefix).read()?;
+    let spec = format!(
+        "Name: profiler\nVersion: {VERSION}\nRelease: 1\nSummary: {summary}\n\
+         License: (MIT OR Apache-2.0) AND LGPL-2.1-or-later\nAutoReqProv: no\n%description\n{description}\n\
+         %install\ncp -a '{}' %{{buildroot}}/usr\n%post\n{AFTER_INSTALL}%preun\n{BEFORE_REMOVAL}\
+         %files\n{files}\n%doc /usr/share/doc/profiler\n",
+        prefix.display()
+    );
+    put(&scratch.join("profiler.spec"), spec)?;
+    let mut build = command("rpmbuild");
+    for (name, value) in [
+        ("_topdir", &*scratch.to_string_lossy()),
+        ("_rpmfilename", "built.rpm"),
+        // These two would strip the binary, and add files.
+        ("__os_install_post", "%{nil}"),
+        ("_build_id_links", "none"),
+        ("_binary_payload", "w6.xzdio"),
+    ] {
+        build.arg(format!("--define={name} {value}"));
     }
-    let minor = |word: &str| word.strip_prefix("GLIBC_2.")?.split('.').next()?.parse::<u32>().ok();
-    let newest = headers.split_whitespace().filter_map(minor).max();
-    Ok(format!("2.{}", newest.context("the binary names no glibc version")?))
+    build.args(["--quiet", "-bb", "profiler.spec"]).current_dir(scratch).run()?;
+    Ok(fs::rename(scratch.join("RPMS/built.rpm"), rpm)?)
 }
 
 fn put(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {

@@ -58,7 +58,7 @@ enum Task {
     Bench(bench::Args),
     /// Fuzz each parser in turn
     Fuzz(fuzz::Args),
-    /// Make a tarball and a .deb in target/dist
+    /// Make a tarball, a .deb and an .rpm of the static binary in target/dist
     Dist,
 }
 

@@ -26,6 +26,7 @@ pub fn run(all_versions: bool) -> Result<()> {
 
 fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
     announce("building");
+    let static_profiler = cargo::build_static_profiler()?;
     let profiler = cargo::build_profiler(Profile::Release)?;
     let mut failed = Vec::new();
     for test in cargo::build_tests(Profile::Release, &[])? {
@@ -37,6 +38,7 @@ fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
             // Under `nohup`, the profiler would rightly ignore the signals that tests send it.
             run.arg("--default-signal=HUP,INT,QUIT");
             run.arg(format!("PROFILER_BIN={}", profiler.display()));
+            run.arg(format!("PROFILER_STATIC_BIN={}", static_profiler.display()));
             run.arg(&test.path).arg("--test-threads=1");
         }
         run.envs(variables.iter().cloned());

@@ -150,6 +150,16 @@ pub fn describe(mut address: u64) {
     };
 }
 
+/// A failed read leaves zeroes.
+#[inline(always)]
+pub fn copy_from_kernel(address: u64) {
+    let Some(bytes) = DESCRIPTION.get_ptr_mut(0) else { return };
+    // SAFETY: the helper writes that many bytes, and checks the address that it reads.
+    unsafe {
+        helpers::bpf_probe_read_kernel(bytes.cast(), size_of::<Description>() as u32, address as _)
+    };
+}
+
 /// The count, weight and longest wait at the start of a [`Count`].
 pub type Totals = [Word; 3];
 

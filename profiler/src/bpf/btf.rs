@@ -15,11 +15,13 @@ const TYPEDEF: u32 = 8;
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const MAX_NESTING: u32 = 16;
 
-/// Also returns whether the kernel has the tracepoint `sched_exit_tp`.
-pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
-    let btf = Btf::parse(bytes).context("the kernel's BTF is malformed")?;
+pub fn of_kernel(bytes: &[u8]) -> Result<Btf<'_>> {
+    Btf::parse(bytes).context("the kernel's BTF is malformed")
+}
+
+pub fn offsets(btf: &Btf<'_>) -> Result<Offsets> {
     let fields_of = |name: &'static str| {
-        let (btf, id) = (&btf, btf.find_struct(name));
+        let id = btf.find_struct(name);
         move |path: &str| {
             id.and_then(|id| btf.bit_offset(id, path))
                 .with_context(|| format!("this kernel has no field {name}.{path}"))
@@ -33,11 +35,11 @@ pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
     );
     // A kernel built without cgroups lacks these.
     let optional = |offset: Result<u32>| offset.unwrap_or(0) / 8;
-    let offsets = Offsets {
+    Ok(Offsets {
         task_state: task("__state")? / 8,
         task_flags: task("flags")? / 8,
         task_on_cpu: task("on_cpu")? / 8,
-        task_cpu: task("thread_info.cpu")? / 8,
+        task_cpu: task("thread_info.cpu").or_else(|_| task("cpu"))? / 8,
         task_mm: task("mm")? / 8,
         task_pid: task("pid")? / 8,
         task_real_parent: task("real_parent")? / 8,
@@ -68,13 +70,12 @@ pub fn offsets(bytes: &[u8]) -> Result<(Offsets, bool)> {
         cgroup_parent: optional(cgroup("self.parent")),
         cgroup_node: optional(cgroup("kn")),
         kernfs_node_id: optional(fields_of("kernfs_node")("id")),
-    };
-    Ok((offsets, btf.has_typedef("btf_trace_sched_exit_tp")))
+    })
 }
 
 /// The names of the tracepoints of the kernel and of its modules.
 pub fn tracepoints(kernel: &[u8], modules: impl Iterator<Item = Vec<u8>>) -> Result<Vec<String>> {
-    let kernel = Btf::parse(kernel).context("the kernel's BTF is malformed")?;
+    let kernel = of_kernel(kernel)?;
     let mut names = Vec::from_iter(kernel.tracepoints(0));
     for bytes in modules {
         // A module's strings are numbered on from the kernel's.
@@ -83,15 +84,15 @@ pub fn tracepoints(kernel: &[u8], modules: impl Iterator<Item = Vec<u8>>) -> Res
     Ok(names)
 }
 
-struct Btf<'a> {
+pub struct Btf<'a> {
     words: &'a [[u8; 4]],
     strings: &'a [u8],
     /// The first word of each type, from id 1 on.
     starts: Vec<u32>,
     /// The id and the name of each struct that has members.
     structs: Vec<(u32, u32)>,
-    /// The name of each typedef. Every tracepoint has one.
-    typedefs: Vec<u32>,
+    /// The name and the target of each typedef. Every tracepoint and every eBPF helper has one.
+    typedefs: Vec<(u32, u32)>,
 }
 
 /// The three words that start every type.
@@ -116,11 +117,11 @@ impl<'a> Btf<'a> {
         let mut start = 0;
         while start < words.len() {
             btf.starts.push(start as u32);
-            let Type { name, kind, items, .. } = btf.type_at(start)?;
+            let Type { name, kind, items, target, .. } = btf.type_at(start)?;
             if kind == STRUCT && items > 0 {
                 btf.structs.push((btf.starts.len() as u32, name));
             } else if kind == TYPEDEF {
-                btf.typedefs.push(name);
+                btf.typedefs.push((name, target));
             }
             start += 3 + match kind {
                 1 | 14 | 17 => 1,
@@ -156,12 +157,20 @@ impl<'a> Btf<'a> {
         text.get(name.len()) == Some(&0) && text.starts_with(name.as_bytes())
     }
 
-    fn has_typedef(&self, name: &str) -> bool {
-        self.typedefs.iter().any(|&string| self.is_named(string, name))
+    pub fn has_typedef(&self, name: &str) -> bool {
+        self.typedefs.iter().any(|&(string, _)| self.is_named(string, name))
+    }
+
+    /// How many parameters a function has, given the typedef of a pointer to it.
+    pub fn parameters(&self, name: &str) -> Option<usize> {
+        let &(_, pointer) = self.typedefs.iter().find(|it| self.is_named(it.0, name))?;
+        let with_id =
+            |id: u32| self.type_at(*self.starts.get((id as usize).checked_sub(1)?)? as usize);
+        Some(with_id(with_id(pointer)?.target)?.items)
     }
 
     fn tracepoints(&self, first_string: usize) -> impl Iterator<Item = String> {
-        self.typedefs.iter().filter_map(move |&string| {
+        self.typedefs.iter().filter_map(move |&(string, _)| {
             let text = self.strings.get((string as usize).checked_sub(first_string)?..)?;
             let name = CStr::from_bytes_until_nul(text.strip_prefix(b"btf_trace_")?).ok()?;
             Some(name.to_str().ok()?.to_owned())
@@ -240,13 +249,15 @@ mod tests {
     #[test]
     fn the_largest_offset_does_not_overflow() {
         let task = [1, STRUCT << 24 | 2, 8, 13, 1, u32::MAX, 17, 1, 0];
-        let error = offsets(&encode(&task, b"\0task_struct\0pid\0tgid\0")).unwrap_err();
+        let error = offsets(&of_kernel(&encode(&task, b"\0task_struct\0pid\0tgid\0")).unwrap())
+            .unwrap_err();
         assert!(error.to_string().contains("layout that is not supported"), "{error}");
     }
 
     #[test]
     fn names_what_is_wrong() {
-        let error = |bytes: &[u8]| offsets(bytes).unwrap_err().to_string();
+        let error =
+            |bytes: &[u8]| of_kernel(bytes).and_then(|btf| offsets(&btf)).unwrap_err().to_string();
         assert_eq!(error(&sample()), "this kernel has no field task_struct.tgid");
         assert_eq!(error(&sample()[..40]), "the kernel's BTF is malformed");
     }

@@ -5,6 +5,8 @@ mod calls;
 mod counts;
 mod dither;
 mod events;
+mod features;
+mod lockup;
 mod names;
 mod plan;
 mod probes;
@@ -29,6 +31,7 @@ use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 use calls::Calls;
 pub use counts::{After, Counts, Drained};
 pub use events::{Changes, Events, online_cpus};
+use lockup::Lockup;
 pub use names::Describer;
 pub use plan::{Filter, Pace, Plan, SampledEvent, Tracepoint};
 pub use probes::{Uprobe, Uprobes};
@@ -73,6 +76,12 @@ impl Kernel {
         let sizes = Sizes::new(plan, cpus);
         log::debug!("{sizes:?}");
         let mut programs = Programs::load(plan, &sizes, possible_cpus as u32)?;
+        let mut describer = Describer::load(&mut programs)?;
+        let lockup = Lockup::judge(&mut programs, &mut describer)?;
+        let verdict = lockup.verdict(plan.risks_lockup)?;
+        if lockup == Lockup::Unknown {
+            log::warn!("this kernel could not be checked: {verdict}");
+        }
         let tick = plan.event.as_ref().map(|_| programs.load_for_events("on_tick")).transpose()?;
         let iterators = [
             ("find_children", plan.filter.follows_children()),
@@ -83,7 +92,6 @@ impl Kernel {
         if plan.follows_waits && plan.min_wait_ns == 0 && !plan.times_calls() {
             programs.load_unattached(programs.resume.program)?;
         }
-        let describer = Describer::load(&mut programs)?;
         let pid_marks = mark_pids(&mut programs, &plan.filter)?;
         for tracepoint in &plan.tracepoints {
             programs.attach(tracepoint.program, tracepoint.name)?;
@@ -137,6 +145,14 @@ impl Kernel {
             },
             describer,
         ))
+    }
+
+    /// Says why this kernel is fit to record on, or fails with the reason why not.
+    pub fn examine() -> Result<&'static str> {
+        let plan = Plan { buffer_bytes: Some(0), ..Plan::default() };
+        let mut programs = Programs::load(&plan, &Sizes::new(&plan, 1), 1)?;
+        let mut describer = Describer::load(&mut programs)?;
+        Lockup::judge(&mut programs, &mut describer)?.verdict(false)
     }
 
     /// The memory that holds the cache of mappings and rules.

@@ -46,6 +46,7 @@ pub struct Plan {
     pub reads_runtimes: bool,
     pub script_lines: bool,
     pub labels_cgroups: bool,
+    pub risks_lockup: bool,
     pub buffer_bytes: Option<u64>,
 }
 

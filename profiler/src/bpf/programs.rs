@@ -17,7 +17,7 @@ use profiler_common::wait::Overflow;
 
 use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, HashTable, SharedArray};
-use super::{Plan, Tracepoint, btf};
+use super::{Plan, Tracepoint, btf, features};
 
 static OBJECT: &[u8] =
     aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));
@@ -197,9 +197,14 @@ fn loader_without_btf<'a>() -> EbpfLoader<'a> {
 
 fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> {
     let file = File::open(KERNEL_BTF).with_context(|| format!("cannot read {KERNEL_BTF}"))?;
+    let examine = |bytes: &[u8]| {
+        let btf = btf::of_kernel(bytes)?;
+        features::check(&btf, plan)?;
+        anyhow::Ok((btf::offsets(&btf)?, btf.has_typedef("btf_trace_sched_exit_tp")))
+    };
     let (offsets, has_resume_tracepoint) = match sys::map_kernel_btf(&file) {
-        Ok(bytes) => btf::offsets(&bytes)?,
-        Err(_) => btf::offsets(&std::fs::read(KERNEL_BTF)?)?,
+        Ok(bytes) => examine(&bytes)?,
+        Err(_) => examine(&std::fs::read(KERNEL_BTF)?)?,
     };
     let filter = &plan.filter;
     Ok(Settings {

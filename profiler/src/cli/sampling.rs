@@ -75,6 +75,9 @@ pub struct SamplingArgs {
     /// Kernel memory for counts, rings and open waits, as in 32M [default: fitted to the rate and the CPUs]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = SAMPLING)]
     buffer_size: Option<u64>,
+    /// Record on an old kernel whose code cannot be checked, though reading a stack may lock it up
+    #[arg(long, help_heading = SAMPLING)]
+    risk_lockup: bool,
 
     /// Which half of each stack to keep
     #[arg(long, value_enum, default_value_t, help_heading = FRAMES)]
@@ -152,6 +155,7 @@ impl SamplingArgs {
             wakers: self.wakers,
             hides_idle: self.hide_idle,
             buffer_bytes: self.buffer_size,
+            risks_lockup: self.risk_lockup,
             stacks: self.stacks,
             unwind: self.unwind,
             reads_runtimes: self.frames != Some(FrameView::Native),

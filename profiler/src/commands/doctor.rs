@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::bpf::Kernel;
 use crate::cli::sampling::SamplingArgs;
 use crate::preflight::{self, Finding, Severity};
 use crate::processes::cgroups;
@@ -23,12 +24,16 @@ pub async fn run() -> Result<ExitCode> {
     report("cgroup v2", cgroup_v2());
 
     let mut trials_can_run = preflight::check().is_ok();
+    if trials_can_run {
+        let finding =
+            Kernel::examine().map_or_else(|it| failure(&preflight::explain(it)), Finding::fine);
+        trials_can_run = finding.severity == Severity::Fine;
+        report("kernel features", finding);
+    }
     for mode in ["cpu", "off-cpu", "wall", "lock"] {
         let finding = match trials_can_run.then(|| try_recording(["--mode", mode])) {
             Some(Ok(())) => Finding::fine("starts"),
-            Some(Err(error)) => {
-                Finding { severity: Severity::Blocking, text: format!("{error:#}") }
-            }
+            Some(Err(error)) => failure(&error),
             None => Finding { severity: Severity::Blocking, text: "needs the fix above".into() },
         };
         // The other modes need all that cpu mode does.
@@ -39,6 +44,10 @@ pub async fn run() -> Result<ExitCode> {
         report("hardware counters", hardware_counters());
     }
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn failure(error: &anyhow::Error) -> Finding {
+    Finding { severity: Severity::Blocking, text: format!("{error:#}") }
 }
 
 pub fn cgroup_v2() -> Finding {

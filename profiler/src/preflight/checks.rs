@@ -17,15 +17,9 @@ const LEAST_CAPABILITIES: &str =
 /// The kernel's `PROC_USER_INIT_INO`.
 const FIRST_USER_NAMESPACE: u64 = 0xefff_fffd;
 
+/// No version is refused: the programs' loader looks for what it needs.
 pub fn kernel() -> Finding {
-    match Version::running() {
-        Some(version) if version.is_safe() => Finding::fine(version.to_string()),
-        Some(version) => Finding::blocking(
-            format!("kernel {version} is too old: {}", version.shortcoming()),
-            "boot 6.1.36 or a later 6.1, or any kernel from 6.3.10 on",
-        ),
-        None => Finding::limiting("unknown version", "make sure that it is 6.1.36 or later"),
-    }
+    Finding::fine(Version::running().map_or("an unknown version".into(), |it| it.to_string()))
 }
 
 pub fn btf() -> Finding {

@@ -64,6 +64,11 @@ pub fn may_name_kernel() -> bool {
         && checks::kptr_restrict().severity == Severity::Fine
 }
 
+/// Whether the kernel's version alone shows that reading a stack cannot lock it up.
+pub fn is_newer_than_lockup() -> bool {
+    version::Version::running().is_some_and(version::Version::is_safe)
+}
+
 /// Fails with the first reason that recording cannot work here.
 pub fn check() -> Result<()> {
     let mut findings = CHECKS.iter().map(|(_, check)| check());

@@ -30,19 +30,10 @@ impl Version {
     }
 
     /// Without the fix to `copy_from_user_nofault`, reading a user stack from an interrupt can
-    /// deadlock the kernel. It came in 6.4, and went back to 6.1 and 6.3 but not to 6.2.
+    /// deadlock the kernel. It came in 6.4, and went back to 6.1 and 6.3 but not to 6.2. Any other
+    /// version may have it from its vendor.
     pub fn is_safe(self) -> bool {
         matches!(self.0, [6, 1, patch] if patch >= 36) || self >= Self([6, 3, 10])
-    }
-
-    /// What is wrong with a version that is not safe. The deadlock came only with 5.19.
-    pub fn shortcoming(self) -> &'static str {
-        match self.0 {
-            [..5, ..] | [5, ..17, _] => "it lacks bpf_loop (Linux 5.17), which walks the stacks",
-            [5, 17, _] => "its sched_switch tracepoint lacks prev_state (Linux 5.18)",
-            [5, 18, _] => "it lacks the lock contention tracepoints (Linux 5.19)",
-            _ => "reading a stack could lock it up",
-        }
     }
 }
 
@@ -56,20 +47,6 @@ impl fmt::Display for Version {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_old_kernel_is_told_what_it_lacks() {
-        for (release, words) in [
-            ("4.19.0", "bpf_loop"),
-            ("5.15.160", "bpf_loop"),
-            ("5.17.3", "prev_state"),
-            ("5.18.0", "lock contention"),
-            ("5.19.0", "lock it up"),
-            ("6.2.16", "lock it up"),
-        ] {
-            assert!(Version::parse(release).unwrap().shortcoming().contains(words), "{release}");
-        }
-    }
 
     #[test]
     fn finds_the_upstream_version_and_judges_it() {

@@ -27,6 +27,7 @@ fn config() -> Config {
         wakers: false,
         hides_idle: false,
         buffer_bytes: None,
+        risks_lockup: false,
         stacks: Default::default(),
         unwind: Default::default(),
         reads_runtimes: true,

@@ -15,6 +15,14 @@ pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> 
     })
 }
 
+/// Whether `code`, which is loaded at `address`, calls `target` or jumps to it.
+pub fn leads_to(code: &[u8], address: u64, target: u64) -> bool {
+    code.array_windows().zip(address.wrapping_add(5)..).any(|(&[opcode, a, b, c, d], end)| {
+        let distance = i32::from_le_bytes([a, b, c, d]);
+        matches!(opcode, 0xe8 | 0xe9) && end.wrapping_add_signed(distance.into()) == target
+    })
+}
+
 /// Where `code` leads, if it ends in a jump. `end` is the address after it.
 pub fn final_jump_target(code: &[u8], end: u64) -> Option<u64> {
     let distance = match *code {

@@ -1,6 +1,6 @@
 //! Runs the command that is being recorded.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::unistd::{User, getgrouplist};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Gid, Pid, Resource, Rlimit, Signal, Uid, kill_process, setrlimit};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
@@ -17,6 +16,7 @@ use tokio::time::timeout;
 
 use super::End;
 use crate::limits::Limit;
+use crate::name_service;
 use crate::signals::StopSignals;
 use crate::sudo::{self, Invoker};
 
@@ -87,11 +87,9 @@ type Identity = (Uid, Gid, Vec<Gid>);
 /// Gives the command the user's environment, and returns the ids for it to take.
 fn log_in(command: &mut Command, Invoker { uid, gid }: Invoker) -> Identity {
     let mut groups = vec![Gid::from_raw(gid)];
-    if let Ok(Some(user)) = User::from_uid(uid.into()) {
-        command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
-        let listed =
-            CString::new(user.name).ok().and_then(|name| getgrouplist(&name, gid.into()).ok());
-        groups.extend(listed.into_iter().flatten().map(|group| Gid::from_raw(group.as_raw())));
+    if let Some(user) = name_service::account(uid, gid) {
+        command.env("HOME", &user.home).env("USER", &user.name).env("LOGNAME", &user.name);
+        groups.extend(user.groups.into_iter().map(Gid::from_raw));
         groups.dedup();
     }
     (Uid::from_raw(uid), Gid::from_raw(gid), groups)
