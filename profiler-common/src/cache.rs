@@ -11,7 +11,7 @@ use crate::arch::Rule;
 use crate::frame::Frame;
 use crate::mix;
 use crate::runtimes::Description;
-use crate::word::Word;
+use crate::word::{Word, keep_order};
 
 /// Rules are made and cached for this much code at a time: 16 KiB.
 pub const CHUNK_BITS: u32 = 14;
@@ -90,13 +90,14 @@ impl<const SETS: usize, const WORDS: usize> RunTable<SETS, WORDS> {
 
     #[inline(always)]
     pub fn find(&self, key: u64) -> Option<(&Entry, Run)> {
-        let entry = self.set(key).iter().find(|entry| entry.key.get() == key)?;
+        let entry = self.set(key).iter().find(|entry| entry.key.peek() == key)?;
+        keep_order();
         Some((entry, Run(entry.run.get())))
     }
 
     #[inline(always)]
     fn word(&self, index: u64) -> u64 {
-        self.words[index as usize % WORDS].get()
+        self.words[index as usize % WORDS].peek()
     }
 
     /// The index of the last item whose first word is at most `value`, or of the first item.
@@ -120,7 +121,8 @@ impl<const SETS: usize, const WORDS: usize> RunTable<SETS, WORDS> {
 impl Entry {
     #[inline(always)]
     fn still_holds(&self, key: u64, run: Run) -> bool {
-        self.key.get() == key && self.run.get() == run.0
+        keep_order();
+        self.key.peek() == key && self.run.peek() == run.0
     }
 }
 

@@ -4,7 +4,13 @@
 
 use core::sync::atomic::AtomicU64;
 
-/// `get` acquires and `set` releases. The updates that return the old value are full barriers.
+#[cfg(target_arch = "bpf")]
+pub(crate) use in_kernel::keep_order;
+#[cfg(not(target_arch = "bpf"))]
+pub(crate) use in_user_space::keep_order;
+
+/// `get` acquires, `set` releases, and `peek` does neither. The updates that return the old value are
+/// full barriers.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Word(AtomicU64);
@@ -15,23 +21,39 @@ mod in_kernel {
         AtomicOrdering, atomic_and, atomic_cxchg, atomic_or, atomic_xadd, atomic_xchg,
     };
 
-    use crate::arch;
+    use crate::arch::REORDERS_ACCESSES;
 
     const ORDER: AtomicOrdering = AtomicOrdering::SeqCst;
 
-    /// BPF v3 has no atomic load or store, so the order of those is left to [`arch`].
+    /// Keeps earlier accesses before later ones, as far as acquiring and releasing need. BPF has no
+    /// fence, but an exchange is a full one, and on the stack it contends with no other CPU.
+    #[inline(always)]
+    pub fn keep_order() {
+        if REORDERS_ACCESSES {
+            let mut slot = 0u64;
+            // SAFETY: the pointer is to a live, aligned word.
+            unsafe { atomic_xchg::<_, ORDER>(core::hint::black_box(&raw mut slot), 0) };
+        }
+    }
+
+    /// BPF v3 has no atomic load or store.
     impl super::Word {
         #[inline(always)]
         pub fn get(&self) -> u64 {
-            // SAFETY: the pointer comes from a live, aligned word.
-            let value = unsafe { self.0.as_ptr().read_volatile() };
-            arch::order_after_load();
+            let value = self.peek();
+            keep_order();
             value
         }
 
         #[inline(always)]
+        pub fn peek(&self) -> u64 {
+            // SAFETY: the pointer comes from a live, aligned word.
+            unsafe { self.0.as_ptr().read_volatile() }
+        }
+
+        #[inline(always)]
         pub fn set(&self, value: u64) {
-            arch::order_before_store();
+            keep_order();
             // SAFETY: the word is live and aligned, and an atomic may be written while shared.
             unsafe { self.0.as_ptr().write_volatile(value) }
         }
@@ -71,9 +93,17 @@ mod in_kernel {
 
 #[cfg(not(target_arch = "bpf"))]
 mod in_user_space {
-    use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+    use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+    pub fn keep_order() {
+        core::sync::atomic::fence(AcqRel);
+    }
 
     impl super::Word {
+        pub fn peek(&self) -> u64 {
+            self.0.load(Relaxed)
+        }
+
         pub fn get(&self) -> u64 {
             self.0.load(Acquire)
         }

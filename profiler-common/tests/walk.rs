@@ -1,5 +1,7 @@
 //! Seeded properties of the unwind step.
 
+#![cfg(target_arch = "x86_64")]
+
 use std::collections::HashMap;
 
 use bytemuck::Zeroable;

@@ -23,6 +23,10 @@ pub use verifier::{
 };
 pub use workload::{Running, Workload, workloads_dir};
 
+/// The kernel's frame under every system call.
+pub const SYSTEM_CALL_ENTRY: &str =
+    if cfg!(target_arch = "aarch64") { "el0_svc_[k]" } else { "do_syscall_64_[k]" };
+
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, slack: f64) {
     assert!((actual - expected).abs() <= slack, "{actual} is not within {slack} of {expected}");

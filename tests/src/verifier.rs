@@ -26,7 +26,7 @@ const PROBE_FLAGS: [&[&str]; 7] = [
     &["--mode=lock", "--wakers", "--comm=none", "--exclude-comm=other", "--pid"],
     &["--event=signal:signal_generate", "--comm=none", "--exclude-comm=other", "--pid"],
     &["--event=syscalls:sys_enter_getppid", "--comm=none", "--exclude-comm=other", "--pid"],
-    &["--event=uprobe:/lib/x86_64-linux-gnu/libc.so.6:l64a", "--pid"],
+    &["--event=uprobe:libc.so.6:l64a", "--pid"],
 ];
 
 /// The instructions that the kernel verified for each program that a process holds, by its name.

@@ -14,6 +14,24 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define CALLEE_SAVED "x19", "x20", "x21", "x22", "x23"
+#define CALL_FOREVER "str x30, [sp, #-16]!\n.cfi_adjust_cfa_offset 16\n.cfi_rel_offset x30, 0\nbl forever\n"
+#define FLUSH_STUB ""
+/* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
+#define CALL_WITH_FRAME "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
+/* Python's trampoline has a frame record here. */
+#define BARE_CALL CALL_WITH_FRAME
+#else
+#define CALLEE_SAVED "rbx", "r12", "r13", "r14", "r15"
+#define CALL_FOREVER "push %rax\n.cfi_adjust_cfa_offset 8\ncall forever\n"
+#define FLUSH_STUB "clflush sched_getcpu@PLT(%rip); mfence"
+/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+#define CALL_WITH_FRAME "\x55\x48\x89\xe5\xff\xd7\x5d\xc3"
+/* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
+#define BARE_CALL "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3"
+#endif
+
 #define FRAME __attribute__((noinline, noclone, no_icf))
 
 /* Bumped after each call, so that no call becomes a tail call. */
@@ -42,7 +60,7 @@ FRAME void system_call(void) {
 }
 
 /* All prologue and epilogue. */
-FRAME void tiny(void) { __asm__ volatile("" ::: "rbx", "r12", "r13", "r14", "r15"); }
+FRAME void tiny(void) { __asm__ volatile("" ::: CALLEE_SAVED); }
 
 FRAME void prologue(void) {
     for (int i = 0; i < 100000; i++) tiny();
@@ -82,7 +100,7 @@ FRAME __attribute__((noreturn)) void forever(void) {
 /* The return address of this call is the first byte of `never_ran`. */
 void no_return(void);
 __asm__(".text\n.globl no_return\n.type no_return,@function\nno_return:\n.cfi_startproc\n"
-        "push %rax\n.cfi_adjust_cfa_offset 8\ncall forever\n.cfi_endproc\n"
+        CALL_FOREVER ".cfi_endproc\n"
         ".size no_return,.-no_return\n"
         ".globl never_ran\n.type never_ran,@function\nnever_ran:\n.cfi_startproc\nret\n"
         ".cfi_endproc\n.size never_ran,.-never_ran\n"
@@ -93,7 +111,7 @@ __asm__(".text\n.globl no_return\n.type no_return,@function\nno_return:\n.cfi_st
 FRAME void through_plt(void) {
     for (int i = 0; i < 20000; i++) {
         /* A cached stub is so quick that a whole run can pass without a sample in it. */
-        __asm__ volatile("clflush sched_getcpu@PLT(%rip); mfence");
+        __asm__ volatile(FLUSH_STUB);
         sink += sched_getcpu();
     }
 }
@@ -143,17 +161,16 @@ static inline __attribute__((always_inline)) void burn_through(const char *code,
     if (!page) {
         page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         memcpy(page, code, size);
+        __builtin___clear_cache(page, (char *)page + size);
         mprotect(page, 4096, PROT_READ | PROT_EXEC);
     }
     ((void (*)(void (*)(void)))page)(burn);
     sink++;
 }
 
-/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
-FRAME void jit(void) { burn_through("\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8); }
+FRAME void jit(void) { burn_through(CALL_WITH_FRAME, sizeof CALL_WITH_FRAME); }
 
-/* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
-FRAME void trampoline(void) { burn_through("\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3", 11); }
+FRAME void trampoline(void) { burn_through(BARE_CALL, sizeof BARE_CALL); }
 
 FRAME void corrupt(void) {
     volatile unsigned long *return_address = (unsigned long *)__builtin_frame_address(0) + 1;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde_json::Value;
 
+use crate::cpu::Cpu;
 use crate::shell::{Run, command, target_dir};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -27,25 +28,32 @@ pub fn cargo() -> Command {
 }
 
 pub fn build_profiler(profile: Profile) -> Result<PathBuf> {
-    let built = executables(profile, cargo().args(["build", "--bin", "profiler"]))?;
+    build_profiler_for(Cpu::HOST, profile)
+}
+
+pub fn build_profiler_for(cpu: Cpu, profile: Profile) -> Result<PathBuf> {
+    let mut build = cargo();
+    cpu.aim(build.args(["build", "--bin", "profiler"]))?;
+    let built = executables(profile, &mut build)?;
     Ok(built.into_iter().next().context("cargo built no binary")?.path)
 }
 
 /// The release binary, linked statically. Only its last step differs, so the rest is not built again.
-pub fn build_static_profiler() -> Result<PathBuf> {
+pub fn build_static_profiler(cpu: Cpu) -> Result<PathBuf> {
     let mut build = cargo();
-    build.args(["rustc", "--release", "--package=profiler", "--bin=profiler"]);
-    let copy = target_dir().join("static/profiler");
+    cpu.aim(build.args(["rustc", "--release", "--package=profiler", "--bin=profiler"]))?;
     build.args(["--", "-Ctarget-feature=+crt-static"]).run()?;
-    std::fs::create_dir_all(copy.with_file_name(""))?;
-    std::fs::copy(target_dir().join("release/profiler"), &copy)?;
+    let built =
+        target_dir().join(cpu.foreign_target().unwrap_or_default()).join("release/profiler");
+    let copy = built.with_file_name("profiler-static");
+    std::fs::copy(built, &copy)?;
     Ok(copy)
 }
 
 /// The test programs that cargo's `selection` flags name.
-pub fn build_tests(profile: Profile, selection: &[&str]) -> Result<Vec<Executable>> {
+pub fn build_tests(cpu: Cpu, profile: Profile, selection: &[&str]) -> Result<Vec<Executable>> {
     let mut build = cargo();
-    build.args(["test", "--no-run"]).args(selection);
+    cpu.aim(build.args(["test", "--no-run"]).args(selection))?;
     if profile == Profile::Release {
         // Reuse the release build of the dependencies, but keep the checks in our own code.
         for package in ["profiler", "profiler-common", "profiler-tests", "xtask"] {

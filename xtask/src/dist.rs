@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, source_files, target_dir, workspace};
 use crate::{cargo, ebpf, packages};
 
@@ -34,38 +35,45 @@ const BEFORE_REMOVAL: &str = r#"if { [ "$1" = remove ] || [ "$1" = 0 ]; } && [ -
 fi
 "#;
 
-pub fn build() -> Result<()> {
+pub fn build(cpus: &[Cpu]) -> Result<()> {
     ebpf::ensure_fresh()?;
-    let binary = cargo::build_static_profiler()?;
-    let headers = command("objdump").arg("--private-headers").arg(&binary).read()?;
-    ensure!(!headers.contains("NEEDED"), "the binary needs a library:\n{headers}");
     packages::install_debian(&["rpm"])?;
-    let dist = target_dir().join("dist");
+    let (dist, mut names) = (target_dir().join("dist"), Vec::new());
     fs::create_dir_all(&dist)?;
-    let scratch = tempfile::tempdir_in(&dist)?;
-
-    let name = format!("profiler-{VERSION}-x86_64-linux");
-    let prefix = scratch.path().join(&name);
-    lay_out(&binary, &prefix)?;
-    let tarball = dist.join(format!("{name}.tar.gz"));
-    let flags = ["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--file"];
-    command("tar").args(flags).arg(&tarball).arg(&name).current_dir(scratch.path()).run()?;
-
-    let rpm = dist.join(format!("profiler-{VERSION}-1.x86_64.rpm"));
-    pack_rpm(&prefix, scratch.path(), &rpm)?;
-    let deb = dist.join(format!("profiler_{VERSION}_amd64.deb"));
-    pack_deb(&prefix, &scratch.path().join("deb"), &deb)?;
-
-    let names = [&tarball, &deb, &rpm].into_iter().filter_map(|path| path.file_name());
+    for &cpu in cpus {
+        names.extend(pack(cpu, &dist)?);
+    }
     let sums = command("sha256sum").args(names).current_dir(&dist).read()?;
     fs::write(dist.join("SHA256SUMS"), &sums)?;
     announce(&format!("wrote SHA256SUMS and these in {}:\n{sums}", dist.display()));
     Ok(())
 }
 
+/// Returns the names of the files.
+fn pack(cpu: Cpu, dist: &Path) -> Result<[String; 3]> {
+    let binary = cargo::build_static_profiler(cpu)?;
+    let libraries = command("readelf").arg("--dynamic").arg(&binary).read()?;
+    ensure!(!libraries.contains("NEEDED"), "the binary needs a library:\n{libraries}");
+    let scratch = tempfile::tempdir_in(dist)?;
+    let name = format!("profiler-{VERSION}-{}-linux", cpu.name());
+    let prefix = scratch.path().join(&name);
+    lay_out(&binary, &prefix)?;
+
+    let tarball = format!("{name}.tar.gz");
+    let flags = ["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--file"];
+    command("tar").args(flags).arg(dist.join(&tarball)).arg(&name).current_dir(&scratch).run()?;
+    let rpm = format!("profiler-{VERSION}-1.{}.rpm", cpu.name());
+    pack_rpm(cpu, &prefix, scratch.path(), &dist.join(&rpm))?;
+    let deb = format!("profiler_{VERSION}_{}.deb", cpu.debian_name());
+    pack_deb(cpu, &prefix, &scratch.path().join("deb"), &dist.join(&deb))?;
+    Ok([tarball, rpm, deb])
+}
+
 /// Fills `prefix` as `/usr` or `/usr/local` would be.
 fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
     put(&prefix.join("bin/profiler"), fs::read(binary)?)?;
+    // The completions and the manual come from a binary that runs here.
+    let binary = &cargo::build_profiler(cargo::Profile::Release)?;
     put(&prefix.join(UNIT), fs::read(workspace().join("deploy/profiler-agent.service"))?)?;
     for (shell, path) in COMPLETIONS {
         put(&prefix.join(path), command(binary).args(["completions", shell]).read()?)?;
@@ -82,12 +90,13 @@ fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
     ignore_umask(prefix)
 }
 
-fn pack_deb(prefix: &Path, root: &Path, deb: &Path) -> Result<()> {
+fn pack_deb(cpu: Cpu, prefix: &Path, root: &Path, deb: &Path) -> Result<()> {
     let size = command("du").args(["--summarize", "--apparent-size", "-k"]).arg(prefix).read()?;
     let control = format!(
-        "Package: profiler\nVersion: {VERSION}\nArchitecture: amd64\nSection: devel\n\
+        "Package: profiler\nVersion: {VERSION}\nArchitecture: {}\nSection: devel\n\
          Priority: optional\nMaintainer: The profiler's contributors\nInstalled-Size: {}\n\
          Description: {DESCRIPTION}\n",
+        cpu.debian_name(),
         size.split_whitespace().next().unwrap_or_default(),
     );
     put(&root.join("DEBIAN/control"), control)?;
@@ -101,7 +110,7 @@ fn pack_deb(prefix: &Path, root: &Path, deb: &Path) -> Result<()> {
     command("dpkg-deb").args(["--root-owner-group", "-Zxz", "--build"]).args([root, deb]).run()
 }
 
-fn pack_rpm(prefix: &Path, scratch: &Path, rpm: &Path) -> Result<()> {
+fn pack_rpm(cpu: Cpu, prefix: &Path, scratch: &Path, rpm: &Path) -> Result<()> {
     let (summary, description) = DESCRIPTION.split_once('\n').unwrap_or_default();
     let flags = [".", "-type", "f", "-not", "-path", "./share/doc/*", "-printf", "/usr/%P\n"];
     let files = command("find").args(flags).current_dir(prefix).read()?;
@@ -124,7 +133,10 @@ fn pack_rpm(prefix: &Path, scratch: &Path, rpm: &Path) -> Result<()> {
     ] {
         build.arg(format!("--define={name} {value}"));
     }
-    build.args(["--quiet", "-bb", "profiler.spec"]).current_dir(scratch).run()?;
+    build
+        .args(["--quiet", "--target", cpu.name(), "-bb", "profiler.spec"])
+        .current_dir(scratch)
+        .run()?;
     Ok(fs::rename(scratch.join("RPMS/built.rpm"), rpm)?)
 }
 

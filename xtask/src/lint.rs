@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::cargo::cargo;
+use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, source_files, target_dir};
 use crate::{ebpf, packages, runtimes};
 
@@ -27,7 +28,9 @@ fn rust() -> Result<()> {
     let mut clippy = cargo();
     clippy.args(["clippy", "--locked", "--no-default-features"]).args(everything);
     clippy.args(DENY_WARNINGS).arg("--cfg=fuzzing").run()?;
-    ebpf::cargo_for_bpf("clippy")?.args(DENY_WARNINGS).run()
+    Cpu::ALL
+        .into_iter()
+        .try_for_each(|cpu| ebpf::cargo_for_bpf("clippy", cpu)?.args(DENY_WARNINGS).run())
 }
 
 fn c_and_cpp() -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod cpu;
 mod dist;
 mod ebpf;
 mod fuzz;
@@ -59,7 +60,11 @@ enum Task {
     /// Fuzz each parser in turn
     Fuzz(fuzz::Args),
     /// Make a tarball, a .deb and an .rpm of the static binary in target/dist
-    Dist,
+    Dist {
+        /// The CPUs to make them for
+        #[arg(long, value_enum, value_delimiter = ',', default_values = ["amd64", "arm64"])]
+        arch: Vec<cpu::Cpu>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -73,7 +78,7 @@ fn main() -> ExitCode {
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
-        Task::Dist => dist::build(),
+        Task::Dist { arch } => dist::build(&arch),
     };
     outcome.map_or_else(
         |error| {

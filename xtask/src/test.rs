@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
+use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, env_as_root, workspace};
 use crate::{ebpf, lint, packages, python, runtimes, vm};
 
@@ -26,10 +27,10 @@ pub fn run(all_versions: bool) -> Result<()> {
 
 fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
     announce("building");
-    let static_profiler = cargo::build_static_profiler()?;
+    let static_profiler = cargo::build_static_profiler(Cpu::HOST)?;
     let profiler = cargo::build_profiler(Profile::Release)?;
     let mut failed = Vec::new();
-    for test in cargo::build_tests(Profile::Release, &[])? {
+    for test in cargo::build_tests(Cpu::HOST, Profile::Release, &[])? {
         announce(&format!("testing {}", test.name));
         let mut run = command(&test.path);
         if test.package_dir == workspace().join("tests") {

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::steps::{Steps, Target, stop};
 use super::{Fields, Heap, Workspace, follow};
-use crate::arch::hotspot::{self as frames, Stub};
+use crate::arch::hotspot as frames;
 use crate::arch::{Cursor, stack_word};
 use crate::frame::Frame;
 use crate::mix;
@@ -151,6 +151,24 @@ pub(super) struct Search {
     /// The last interpreted method and its identity. Neither can change during a sample.
     method: [u64; 2],
     fields: Fields<64>,
+}
+
+/// The method that an interpreted frame runs.
+pub struct Interpreted {
+    /// 0 while the frame is being built or taken down.
+    pub method: u64,
+    pub bytecode_pointer: u64,
+}
+
+/// What a piece of code that is no method does with the stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stub {
+    /// It goes between interpreted and compiled code.
+    Adapter,
+    /// It keeps a frame pointer, if it has a frame at all.
+    Routine,
+    /// It may push a few registers and have no frame.
+    Bare,
 }
 
 pub struct HotSpot;
@@ -312,7 +330,13 @@ fn stub(workspace: &mut Workspace, cursor: &Cursor, target: &mut impl Target) ->
     let bytes = frame_bytes(&instance.layout, search);
     site.set(kind::STUB, search.blob, search.fields.at(instance.layout.blob_name));
     search.came_from_java = 0;
-    frames::stub(activation, bytes);
+    let end = activation.sp.wrapping_add(bytes);
+    // It may state no size, or not have grown to that yet.
+    if bytes == 0 || activation.is_interrupted() && (activation.sp..end).contains(&activation.fp) {
+        activation.ends_at_frame_pointer();
+    } else {
+        activation.ends_at(end);
+    }
     if activation.is_interrupted() {
         let name_is_c1s =
             [*b"slow", *b"C1 R"].map(u32::from_le_bytes).contains(&u32::from_le_bytes(name));

@@ -4,12 +4,11 @@ use bytemuck::{Pod, Zeroable};
 
 use super::steps::{Steps, Target, stop};
 use super::{Fields, Heap, Workspace, follow};
-use crate::arch::v8::{self as frames, Dispatch, State};
-use crate::arch::{Cursor, stack_word};
+use crate::arch::{Activation, Cursor, register_value, stack_word, v8 as frames};
 use crate::frame::Frame;
 use crate::reason::Reason;
 use crate::stack::Stack;
-use crate::walk::Progress;
+use crate::walk::{Memory, Progress};
 
 /// The kinds of site. Where the subject is a `SharedFunctionInfo`, the detail is the code at the pc.
 /// With no pc, it is the bytecode offset if lines are wanted.
@@ -30,6 +29,23 @@ pub mod kind {
 pub const TAG: u64 = 1;
 /// A frame's marker is twice its type.
 const MARKERS: u64 = 256;
+/// A frame's slots, in bytes below its frame pointer.
+const CONTEXT_OR_MARKER: u64 = 8;
+const FUNCTION: u64 = 16;
+const BYTECODE: u64 = 32;
+const BYTECODE_OFFSET: u64 = 40;
+/// An offset counts from the header of its bytecode. A handler may use the register for other things.
+const LIKELY_OFFSETS: core::ops::Range<u64> = 53..1 << 24;
+
+/// How far an interrupted frame has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Built,
+    /// The frame pointer is set, but the slots under it are not.
+    Begun,
+    NotBegun,
+    TakenDown,
+}
 
 /// V8 in one process. These are the words of its [`super::Description`].
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -113,6 +129,36 @@ impl Layout {
     }
 }
 
+/// The interpreter's registers. A frame's own record of its offset is written only before a call.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Dispatch {
+    bytecode: u64,
+    offset: u64,
+}
+
+impl Dispatch {
+    #[inline(always)]
+    fn take(&mut self, cursor: &Cursor, memory: &mut impl Memory) {
+        self.bytecode = register_value(cursor, frames::BYTECODE_REGISTER, memory);
+        self.offset = register_value(cursor, frames::OFFSET_REGISTER, memory);
+    }
+
+    #[inline(always)]
+    fn forget(&mut self) {
+        self.bytecode = 0;
+    }
+
+    /// How far from the address of its `bytecode` an interpreted frame is.
+    #[inline(always)]
+    fn offset(&self, frame: &Activation, memory: &mut impl Memory, bytecode: u64) -> u64 {
+        if self.bytecode == bytecode && LIKELY_OFFSETS.contains(&self.offset) {
+            return self.offset;
+        }
+        stack_word(memory, frame.fp.wrapping_sub(BYTECODE_OFFSET)) >> 32
+    }
+}
+
 pub struct V8;
 
 impl Steps for V8 {
@@ -161,16 +207,28 @@ impl Steps for V8 {
 fn interrupted(workspace: &mut Workspace, cursor: &Cursor, target: &mut impl Target) -> bool {
     let Workspace { description, activation, v8: recent, .. } = workspace;
     let instance = Instance::of(&description.words);
-    let top = stack_word(target, activation.sp);
-    let caller = target.frame_at(top);
+    let caller = target.frame_at(activation.link);
     let has_return_address = instance.is_builtin(caller) || caller.code().is_anonymous();
     // Many built-ins have no frame. One that has a typed frame is told by its marker.
-    let marker = stack_word(target, activation.fp.wrapping_sub(frames::CONTEXT_OR_MARKER));
+    let marker = stack_word(target, activation.fp.wrapping_sub(CONTEXT_OR_MARKER));
     let may_be_frameless = instance.is_builtin(recent.frame) && marker >= MARKERS;
-    let state = frames::interrupted(activation, target, has_return_address, may_be_frameless);
+    let state = frames::interrupted(activation, target, has_return_address, may_be_frameless)
+        .unwrap_or_else(|| {
+            activation.ends_at_frame_pointer();
+            if activation.sp > activation.fp.wrapping_sub(FUNCTION) {
+                State::Begun
+            } else {
+                State::Built
+            }
+        });
     recent.dispatch.take(cursor, target);
     if state != State::Built && recent.frame.code().is_anonymous() {
-        let function = frames::likely_function(activation, cursor, target, state);
+        let function = match state {
+            State::TakenDown => {
+                stack_word(target, activation.sp.wrapping_sub(frames::POPPED_BYTES + FUNCTION))
+            }
+            _ => register_value(cursor, frames::FUNCTION_REGISTER, target),
+        };
         describe_function(workspace, function, kind::GUESS, target);
     }
     state == State::Built
@@ -179,14 +237,14 @@ fn interrupted(workspace: &mut Workspace, cursor: &Cursor, target: &mut impl Tar
 #[inline(never)]
 fn built(workspace: &mut Workspace, target: &mut impl Target) {
     let (fp, is_jit) = (workspace.activation.fp, workspace.v8.frame.code().is_anonymous());
-    let marker = stack_word(target, fp.wrapping_sub(frames::CONTEXT_OR_MARKER));
+    let marker = stack_word(target, fp.wrapping_sub(CONTEXT_OR_MARKER));
     if marker < MARKERS {
         if is_jit {
             workspace.site.set(kind::TYPED, 0, marker / 2);
         }
         return;
     }
-    let function = stack_word(target, fp.wrapping_sub(frames::FUNCTION));
+    let function = stack_word(target, fp.wrapping_sub(FUNCTION));
     describe_function(workspace, function, kind::FUNCTION, target);
     let Workspace { description, activation, v8: recent, site, wants_lines, .. } = workspace;
     if site.kind == 0 {
@@ -196,7 +254,7 @@ fn built(workspace: &mut Workspace, target: &mut impl Target) {
         }
         return;
     }
-    let bytecode = stack_word(target, fp.wrapping_sub(frames::BYTECODE));
+    let bytecode = stack_word(target, fp.wrapping_sub(BYTECODE));
     let is_interpreted =
         bytecode == recent.fields.at(Instance::of(&description.words).layout.shared_code);
     if is_interpreted && !is_jit && *wants_lines != 0 {

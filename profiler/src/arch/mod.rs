@@ -1,15 +1,26 @@
 //! All that user space knows about the CPU. Each CPU's module exports the same names.
 
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
-#[cfg(target_arch = "x86_64")]
-pub use x86_64::*;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod cpu;
+pub mod path;
+pub mod system_calls;
+
+pub use cpu::*;
 
 /// What a PLT stub does.
 #[derive(Debug, PartialEq)]
 pub enum Stub {
-    JumpsThrough { slot: u64 },
-    BindsLazily { relocation: usize },
+    JumpsThrough {
+        slot: u64,
+    },
+    #[cfg_attr(
+        not(target_arch = "x86_64"),
+        expect(dead_code, reason = "other CPUs have no such stub")
+    )]
+    BindsLazily {
+        relocation: usize,
+    },
 }
 
 /// What placing a probe needs to know of an instruction.

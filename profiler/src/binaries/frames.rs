@@ -13,6 +13,7 @@ use object::{CompressedData, CompressionFormat, Object, ObjectSection};
 
 use super::elf::{self, Elf};
 use super::layout::Layout;
+use crate::arch::DWARF_VENDOR;
 
 /// A larger `.debug_frame` is ignored, since it is held in memory whole.
 const MAX_DEBUG_FRAME_BYTES: u64 = 64 << 20;
@@ -237,11 +238,15 @@ fn unpack(packed: CompressedData<'_>) -> Option<Vec<u8>> {
 }
 
 fn eh_frame(bytes: &[u8], address: u64) -> (EhFrame<Bytes<'_>>, BaseAddresses) {
-    (EhFrame::new(bytes, gimli::LittleEndian), BaseAddresses::default().set_eh_frame(address))
+    let mut section = EhFrame::new(bytes, gimli::LittleEndian);
+    section.set_vendor(DWARF_VENDOR);
+    (section, BaseAddresses::default().set_eh_frame(address))
 }
 
 fn debug_frame(bytes: &[u8]) -> DebugFrame<Bytes<'_>> {
-    DebugFrame::new(bytes, gimli::LittleEndian)
+    let mut section = DebugFrame::new(bytes, gimli::LittleEndian);
+    section.set_vendor(DWARF_VENDOR);
+    section
 }
 
 fn small_cie<'a, S: Frames<'a>>(

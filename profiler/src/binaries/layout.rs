@@ -9,7 +9,6 @@ use object::elf::{
 };
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::PAGE_BYTES;
 use super::elf::BUILD_ID_BYTES;
 
 /// Far more than any linker makes.
@@ -38,7 +37,8 @@ pub struct Segment {
 impl Segment {
     /// Whether `offset` is in one of its pages.
     pub fn loads(&self, offset: u64) -> bool {
-        (self.offset / PAGE_BYTES * PAGE_BYTES..self.offset + self.size).contains(&offset)
+        let page = rustix::param::page_size() as u64;
+        (self.offset / page * page..self.offset + self.size).contains(&offset)
     }
 }
 

@@ -37,7 +37,7 @@ pub use profiler_common::frame::CodeId;
 pub use root::{Root, open_regular};
 pub use status::{Device, Stamp, Status};
 
-/// Code is mapped in units of this size.
+/// Code is mapped in multiples of this size, whatever the size of a page.
 pub const PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone)]

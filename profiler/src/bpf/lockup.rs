@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 
 use super::names::Describer;
 use super::programs::Programs;
+use crate::arch::SHOWS_LOCKUP_FIX;
 use crate::arch::jumps::leads_to;
 use crate::preflight;
 
@@ -51,7 +52,9 @@ impl Lockup {
         Ok(match (is_fixed, HARDENED_CHECKS.map(|check| calls(check, TAKES_LOCK))) {
             (Some(true), _) => Self::Fixed,
             (Some(false), [Some(false), Some(false)]) => Self::NeverHad,
-            (Some(false), takes_lock) if takes_lock.contains(&Some(true)) => Self::Possible,
+            (Some(false), takes_lock) if SHOWS_LOCKUP_FIX && takes_lock.contains(&Some(true)) => {
+                Self::Possible
+            }
             _ => Self::Unknown,
         })
     }
@@ -67,7 +70,7 @@ impl Lockup {
                  fix: boot its latest update; upstream has the fix from 6.1.36 and 6.3.10"
             ),
             Self::Unknown => bail!(
-                "cannot tell whether reading a stack could lock this kernel up, since /proc/kallsyms does not show its code\n\
+                "cannot tell whether reading a stack could lock this kernel up, since its code is hidden or does not show it\n\
                  fix: run as root or with CAP_SYSLOG, with kernel.kptr_restrict at 0 or 1; or, if its vendor says that it is safe, pass --risk-lockup"
             ),
         })

@@ -19,9 +19,6 @@ use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, HashTable, SharedArray};
 use super::{Plan, Tracepoint, btf, features};
 
-static OBJECT: &[u8] =
-    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));
-
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 const PID_MAX_LIMIT: u32 = 1 << 22;
@@ -69,7 +66,7 @@ impl Programs {
         ] {
             loader.map_max_entries(name, size as u32);
         }
-        let mut ebpf = loader.load(OBJECT).context("cannot create the eBPF maps")?;
+        let mut ebpf = loader.load(crate::arch::PROGRAMS).context("cannot create the eBPF maps")?;
 
         let names = ebpf.map_mut("NAME_MARKS").context("no map NAME_MARKS")?;
         let mut names = HashMap::<_, [u64; 2], u8>::try_from(names)?;

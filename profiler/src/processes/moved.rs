@@ -109,7 +109,10 @@ fn is_copy(found: &[u8], original: &[u8]) -> bool {
     let Some(original) = original.get(..found.len()) else { return false };
     let mut changed = found.iter().zip(original).filter(|(found, original)| found != original);
     found == original
-        || changed.by_ref().take(MOST_BREAKPOINTS).all(|(&byte, _)| byte == crate::arch::BREAKPOINT)
+        || changed
+            .by_ref()
+            .take(MOST_BREAKPOINTS * crate::arch::BREAKPOINT.len())
+            .all(|(byte, _)| crate::arch::BREAKPOINT.contains(byte))
             && changed.next().is_none()
 }
 

@@ -29,6 +29,8 @@ impl Writer {
         }
         let (first, end) = (self.next_word, self.next_word + words.len());
         self.evict_until(table, end);
+        // No reader may see the new words while it still sees an entry for the old.
+        std::sync::atomic::fence(SeqCst);
         table.words[first..end]
             .iter()
             .zip(words)

@@ -46,5 +46,6 @@ fn a_tracepoint() {
 
 #[test]
 fn a_kprobe() {
-    assert_every_hit("kprobe:__x64_sys_getppid");
+    let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    assert_every_hit(&format!("kprobe:__{cpu}_sys_getppid"));
 }

@@ -84,6 +84,23 @@ fn hidden_kernel_addresses_leave_user_frames_and_a_warning() {
     assert!(recording.stderr.contains("kptr_restrict"), "{}", recording.stderr);
 }
 
+/// Of the CPUs that QEMU emulates, only this one counts its cycles.
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn cycles_give_the_shares_by_frequency_and_by_period() {
+    for pace in ["--frequency=499", "--period=1000000"] {
+        let folded = record(&["-e", "cycles", pace, "--", KNOWN.path(), "split", "2000"])
+            .folded
+            .with("burn");
+        assert!(folded.total() >= 300, "{folded}");
+        folded.assert_at_least(99.0, "known;_start;*;main;*;burn");
+        for (function, share) in [("sixty", 60.0), ("thirty", 30.0), ("ten", 10.0)] {
+            assert_near(folded.percent(function), share, 250.0 / (folded.total() as f64).sqrt());
+        }
+    }
+}
+
+#[cfg(not(target_arch = "aarch64"))]
 #[test]
 fn no_hardware_counters() {
     let mut cycles = profiler();

@@ -40,7 +40,7 @@ fn stacks_through_signals_system_calls_and_the_vdso() {
     let shapes = Workload::c("shapes.c", &[]);
     for (shape, function, chain) in [
         ("signalled", "handler", "signalled;*;handler"),
-        ("system_call", "system_call;*;do_syscall_64_[k]", "system_call"),
+        ("system_call", &*format!("system_call;*;{SYSTEM_CALL_ENTRY}"), "system_call"),
         ("vdso", "vdso", "vdso"),
     ] {
         let recording = record(&["--no-inline", "-F199", "--", shapes.path(), "1500", shape]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use profiler_tests::{Recording, Workload, record};
+use profiler_tests::{Recording, SYSTEM_CALL_ENTRY, Workload, record};
 
 use crate::{assert_whole, user_frames};
 
@@ -30,7 +30,7 @@ fn through_libc() {
 fn inside_a_system_call() {
     let recording = shape(&[], "system_call");
     assert_chain(&recording, 85.0, "system_call");
-    assert_chain(&recording, 5.0, "system_call;*;do_syscall_64_[k]");
+    assert_chain(&recording, 5.0, &format!("system_call;*;{SYSTEM_CALL_ENTRY}"));
 }
 
 #[test]

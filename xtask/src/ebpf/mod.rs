@@ -11,15 +11,15 @@ use object::{Object, ObjectSection};
 use sha2::{Digest, Sha256};
 
 use crate::cargo::cargo;
+use crate::cpu::Cpu;
 use crate::packages;
 use crate::shell::{Run, announce, command, find_on_path, target_dir, user_dir, workspace};
 use tools::Tools;
 
-const OBJECT: &str = "profiler/ebpf/profiler.bpf.o";
+const OBJECTS: &str = "profiler/ebpf";
 const HASH: &str = "profiler/ebpf/sources.sha256";
 const TARGET: &str = "bpfel-unknown-none";
-const RUSTFLAGS: [&str; 5] = [
-    "--cfg=bpf_target_arch=\"x86_64\"",
+const RUSTFLAGS: [&str; 4] = [
     "-Cdebuginfo=2",
     "-Clink-arg=--btf",
     // Without this, zeroing a few words calls a `memset` that goes byte by byte.
@@ -34,7 +34,7 @@ pub fn build_if_stale() -> Result<()> {
 pub fn ensure_fresh() -> Result<()> {
     ensure!(
         is_fresh()?,
-        "{OBJECT} is older than its sources: run `cargo xtask build-ebpf`, and commit the result"
+        "the objects in {OBJECTS} are older than their sources: run `cargo xtask build-ebpf`, and commit the result"
     );
     Ok(())
 }
@@ -42,21 +42,30 @@ pub fn ensure_fresh() -> Result<()> {
 /// An object that `keeps_lines` is for reading the verifier's log, and counts as stale.
 pub fn build(keeps_lines: bool) -> Result<()> {
     let hash = sources_hash()?;
-    let mut build = cargo_for_bpf("build")?;
-    announce("building the eBPF object");
-    build.run()?;
+    announce("building the eBPF objects");
     if find_on_path("llvm-objcopy").is_none() {
         packages::install_debian(&["llvm"])?;
     }
-    // BTF is made from DWARF. The DWARF itself is most of the object, and the loader would read it
-    // at every start.
-    let built = target_dir().join(TARGET).join("ebpf/profiler-ebpf");
-    command("llvm-objcopy").arg("--strip-debug").arg(built).arg(OBJECT).run()?;
-    if keeps_lines {
-        return Ok(fs::write(workspace().join(HASH), "")?);
+    for cpu in Cpu::ALL {
+        cargo_for_bpf("build", cpu)?.run()?;
+        // BTF is made from DWARF. The DWARF itself is most of the object, and the loader would read
+        // it at every start.
+        let built = build_folder(cpu).join(TARGET).join("ebpf/profiler-ebpf");
+        command("llvm-objcopy").arg("--strip-debug").arg(built).arg(object(cpu)).run()?;
+        if !keeps_lines {
+            drop_source_lines(&object(cpu))?;
+        }
     }
-    drop_source_lines(&workspace().join(OBJECT))?;
-    Ok(fs::write(workspace().join(HASH), hash + "\n")?)
+    Ok(fs::write(workspace().join(HASH), if keeps_lines { String::new() } else { hash + "\n" })?)
+}
+
+fn object(cpu: Cpu) -> PathBuf {
+    workspace().join(OBJECTS).join(format!("{}.bpf.o", cpu.name()))
+}
+
+/// Each CPU has other flags, so in one folder each build would undo the last.
+fn build_folder(cpu: Cpu) -> PathBuf {
+    target_dir().join(format!("ebpf-{}", cpu.name()))
 }
 
 /// aya copies the whole table of lines for each function, which took a sixth of our start-up.
@@ -72,9 +81,10 @@ fn drop_source_lines(path: &Path) -> Result<()> {
 }
 
 /// A cargo `subcommand` on the eBPF crate, for the BPF target. Installs the tools if need be.
-pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
+pub fn cargo_for_bpf(subcommand: &str, cpu: Cpu) -> Result<Command> {
     let tools = Tools::install()?;
     let mut flags = RUSTFLAGS.map(str::to_owned).to_vec();
+    flags.push(format!("--cfg=bpf_target_arch=\"{}\"", cpu.name()));
     flags.push(format!("-Clinker={}", tools.linker.display()));
 
     // The object is committed, so it must hold no path of the machine that built it.
@@ -92,6 +102,7 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
     command
         .args([subcommand, "--package=profiler-ebpf", "--profile=ebpf", "--target", TARGET])
         .arg("-Zbuild-std=core")
+        .env("CARGO_TARGET_DIR", build_folder(cpu))
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", &tools.library)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
@@ -100,7 +111,7 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
 
 fn is_fresh() -> Result<bool> {
     let recorded = fs::read_to_string(workspace().join(HASH)).unwrap_or_default();
-    Ok(workspace().join(OBJECT).exists() && recorded.trim() == sources_hash()?)
+    Ok(Cpu::ALL.into_iter().all(|cpu| object(cpu).exists()) && recorded.trim() == sources_hash()?)
 }
 
 /// Covers the two crates' sources, the versions that they use, and the build settings.

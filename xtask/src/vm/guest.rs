@@ -1,4 +1,4 @@
-//! Boots a kernel in QEMU on a read-only view of this machine's files, and runs one script there.
+//! Boots a kernel in QEMU on a read-only view of this machine's files or of another CPU's, and runs one script there.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::foreign;
 use super::kernel::Kernel;
-use crate::shell::{Run, command, env_as_root, find_on_path, target_dir, workspace};
+use crate::cpu::Cpu;
+use crate::shell::{Run, command, env_as_root, target_dir, workspace};
 
 /// A warning or a lock-up becomes a panic, and a panic ends QEMU. Tests look for `profiler_guest`.
-const KERNEL_ARGS: &str = "console=ttyS0 loglevel=5 mitigations=off no_timer_check panic=-1 \
+const KERNEL_ARGS: &str = "loglevel=5 mitigations=off no_timer_check panic=-1 \
     panic_on_warn=1 oops=panic softlockup_panic=1 sysctl.kernel.hung_task_panic=1 \
     sysctl.kernel.panic_on_rcu_stall=1 profiler_guest";
 const TROUBLE: [&str; 5] = ["Call Trace:", "cut here", "BUG:", "Kernel panic", "detected stall"];
@@ -26,21 +28,38 @@ const ACCELERATOR: &str = "tcg,thread=single";
 pub fn run(kernel: &Kernel, script: &str, time_limit: Duration, prefix: &str) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let shared = [workspace().to_owned(), target_dir().canonicalize()?];
-    let initramfs = pack_initramfs(kernel, script, &shared, scratch.path())?;
-    let mut share = start_sharing(&shared, scratch.path())?;
+    let root = foreign::root(kernel.cpu)?;
+    let initramfs =
+        pack_initramfs(kernel, &root.join("bin/busybox"), script, &shared, scratch.path())?;
+    let (machine, terminal) = match kernel.cpu {
+        Cpu::Amd64 => (["-M", "pc", "-cpu", "max,la57=off"], "ttyS0"),
+        // The architected way to sign pointers is very slow to emulate.
+        Cpu::Arm64 => (["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0"),
+    };
+    let mut share = start_sharing(&root, &shared, scratch.path())?;
 
     let console = scratch.path().join("console");
     let socket = scratch.path().join("socket");
     let ended = command("timeout")
-        .args(["--foreground", &time_limit.as_secs().to_string(), "qemu-system-x86_64"])
-        .args(["-accel", ACCELERATOR, "-cpu", "max,la57=off", "-smp", "2", "-m", MEMORY])
+        .args(["--foreground", &time_limit.as_secs().to_string()])
+        .arg(format!("qemu-system-{}", kernel.cpu.name()))
+        .args(machine)
+        .args(["-accel", ACCELERATOR, "-smp", "2", "-m", MEMORY])
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"])
         .args(["-object", &format!("memory-backend-memfd,id=ram,size={MEMORY},share=on")])
         .args(["-numa", "node,memdev=ram"])
         .args(["-chardev", &format!("socket,id=files,path={}", socket.display())])
         .args(["-device", "vhost-user-fs-pci,chardev=files,tag=host"])
-        .args(["-serial", &format!("file:{}", console.display()), "-serial", "stdio"])
-        .args(["-append", KERNEL_ARGS])
+        .args(["-serial", &format!("file:{}", console.display())])
+        .args([
+            "-chardev",
+            "stdio,id=job",
+            "-device",
+            "virtio-serial-pci",
+            "-device",
+            "virtconsole,chardev=job",
+        ])
+        .args(["-append", &format!("console={terminal} {KERNEL_ARGS}")])
         .args([Path::new("-kernel"), &kernel.image, Path::new("-initrd"), &initramfs])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -76,13 +95,14 @@ fn judge(console: &str) -> Result<()> {
 
 fn pack_initramfs(
     kernel: &Kernel,
+    busybox: &Path,
     script: &str,
     shared: &[PathBuf],
     dir: &Path,
 ) -> Result<PathBuf> {
     let root = dir.join("initramfs");
     fs::create_dir(&root)?;
-    fs::copy(find_on_path("busybox").context("no busybox on PATH")?, root.join("busybox"))?;
+    fs::copy(busybox, root.join("busybox"))?;
     command("cp").arg("-r").arg(&kernel.modules).arg(root.join("modules")).run()?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
     fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
@@ -95,11 +115,12 @@ fn pack_initramfs(
 }
 
 /// The server ends when its standard input closes, which `wait` and our own death both do.
-fn start_sharing(shared: &[PathBuf], scratch: &Path) -> Result<Child> {
+fn start_sharing(root: &Path, shared: &[PathBuf], scratch: &Path) -> Result<Child> {
     let mut server = env_as_root()
         .args(["unshare", "--mount", "sh", "xtask/src/vm/share.sh"])
         .arg(scratch)
         .arg(rustix::process::getuid().as_raw().to_string())
+        .arg(root)
         .args(shared)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

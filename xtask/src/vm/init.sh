@@ -30,6 +30,6 @@ ip link set lo up
 cp /busybox /job /new/run/
 # shellcheck disable=SC2016 # The inner shell expands it.
 exec switch_root /new /run/busybox sh -c '
-    /run/busybox stty -onlcr </dev/ttyS1
-    { /bin/bash /run/job </dev/null 2>&1; echo "<2>verdict: $?" >/dev/kmsg; } | cat >/dev/ttyS1
+    /run/busybox stty -onlcr </dev/hvc0
+    { /bin/bash /run/job </dev/null 2>&1; echo "<2>verdict: $?" >/dev/kmsg; } | cat >/dev/hvc0
     /run/busybox poweroff -f'

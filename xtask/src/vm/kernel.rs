@@ -5,24 +5,28 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::foreign::apt;
+use crate::cpu::Cpu;
 use crate::packages;
 use crate::shell::{Run, announce, command, tools_dir};
 
 pub const SERIES: [&str; 2] = ["6.1", "6.12"];
 
 /// In the order of their dependencies. A kernel may have some of them built in.
-const MODULES: [&str; 8] = [
+const MODULES: [&str; 9] = [
     "drivers/virtio/virtio_ring",
     "drivers/virtio/virtio",
     "drivers/virtio/virtio_pci_legacy_dev",
     "drivers/virtio/virtio_pci_modern_dev",
     "drivers/virtio/virtio_pci",
+    "drivers/char/virtio_console",
     "fs/fuse/fuse",
     "fs/fuse/virtiofs",
     "fs/overlayfs/overlay",
 ];
 
 pub struct Kernel {
+    pub cpu: Cpu,
     pub series: String,
     pub image: PathBuf,
     /// The modules that a guest loads, named so that they sort in loading order.
@@ -30,36 +34,42 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn fetch(series: &str) -> Result<Self> {
-        let dir = tools_dir().join("kernels").join(series);
+    pub fn fetch(cpu: Cpu, series: &str) -> Result<Self> {
+        let dir = tools_dir().join("kernels").join(format!("{series}-{}", cpu.debian_name()));
         if !dir.exists() {
             announce(&format!("fetching Debian's {series} kernel, once"));
             let kernels = dir.with_file_name("");
             fs::create_dir_all(&kernels)?;
             let scratch = tempfile::tempdir_in(kernels)?;
-            let release = download(series, scratch.path()).or_else(|_| {
+            let release = download(cpu, series, scratch.path()).or_else(|_| {
                 packages::update_debian_lists();
-                download(series, scratch.path())
+                download(cpu, series, scratch.path())
             })?;
             fs::rename(unpack(&release, scratch.path())?, &dir)?;
         }
-        Ok(Self { series: series.into(), image: dir.join("vmlinuz"), modules: dir.join("modules") })
+        Ok(Self {
+            cpu,
+            series: series.into(),
+            image: dir.join("vmlinuz"),
+            modules: dir.join("modules"),
+        })
     }
 }
 
 /// Downloads the newest package of `series` as `dir/kernel.deb`, and returns its release.
-fn download(series: &str, dir: &Path) -> Result<String> {
+fn download(cpu: Cpu, series: &str, dir: &Path) -> Result<String> {
     let names =
-        command("apt-cache").args(["pkgnames", &format!("linux-image-{series}.")]).read()?;
+        apt("apt-cache", cpu)?.args(["pkgnames", &format!("linux-image-{series}.")]).read()?;
     let numbers = |name: &&str| -> Vec<u32> {
         name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
     };
-    let newest = names.lines().filter(|name| name.ends_with("-cloud-amd64")).max_by_key(numbers);
+    let flavour = format!("-cloud-{}", cpu.debian_name());
+    let newest = names.lines().filter(|name| name.ends_with(&flavour)).max_by_key(numbers);
     let package = newest.with_context(|| {
         format!("apt has no {series} cloud kernel; Debian 12 has it in bookworm-security")
     })?;
     let flags = ["download", "-qq", "-oAPT::Sandbox::User=root", package];
-    command("apt-get").args(flags).current_dir(dir).run()?;
+    apt("apt-get", cpu)?.args(flags).current_dir(dir).run()?;
     let file = fs::read_dir(dir)?.next().context("apt-get downloaded nothing")??;
     fs::rename(file.path(), dir.join("kernel.deb"))?;
     Ok(package.trim_start_matches("linux-image-").to_owned())

@@ -1,5 +1,6 @@
 //! `cargo xtask vm`: the tests, or any command, on other kernels.
 
+mod foreign;
 mod guest;
 mod kernel;
 
@@ -9,12 +10,16 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
+use crate::cpu::Cpu;
 use crate::shell::{announce, workspace};
 use crate::{ebpf, packages};
 use kernel::{Kernel, SERIES};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The guests' CPU [default: this machine's]
+    #[arg(long, value_enum)]
+    arch: Option<Cpu>,
     /// The kernels to boot
     #[arg(long, value_name = "SERIES", value_parser = SERIES, default_values = SERIES)]
     kernel: Vec<String>,
@@ -40,6 +45,7 @@ const KERNEL_FACING: [&str; 2] = ["faults", "machines"];
 
 pub fn short_pass() -> Result<()> {
     run(&Args {
+        arch: None,
         kernel: SERIES.map(str::to_owned).into(),
         profile: Profile::Release,
         suite: Vec::new(),
@@ -52,17 +58,23 @@ pub fn short_pass() -> Result<()> {
 pub fn run(args: &Args) -> Result<()> {
     packages::install_for_tests()?;
     ebpf::build_if_stale()?;
-    let profiler = cargo::build_profiler(args.profile)?;
-    let job = if args.command.is_empty() { test_script(args)? } else { args.command.join(" ") };
+    let cpu = args.arch.unwrap_or(Cpu::HOST);
+    if cpu == Cpu::Arm64 {
+        packages::install_debian(&["qemu-system-arm"])?;
+    }
+    foreign::root(cpu)?;
+    let profiler = cargo::build_profiler_for(cpu, args.profile)?;
+    let job =
+        if args.command.is_empty() { test_script(cpu, args)? } else { args.command.join(" ") };
     let script = format!(
-        "export HOME=/tmp PATH={}:/usr/local/bin:/usr/sbin:/usr/bin PROFILER_BIN={} WORKSPACE={}\n{job}",
+        "export HOME=/tmp PATH={}:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin PROFILER_BIN={} WORKSPACE={}\n{job}",
         quote(profiler.with_file_name("")),
         quote(&profiler),
         quote(workspace()),
     );
 
     let kernels =
-        args.kernel.iter().map(|series| Kernel::fetch(series)).collect::<Result<Vec<_>>>()?;
+        args.kernel.iter().map(|series| Kernel::fetch(cpu, series)).collect::<Result<Vec<_>>>()?;
     let boot = |kernel: &Kernel| {
         announce(&format!("booting {}", kernel.series));
         let prefix =
@@ -79,7 +91,7 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn test_script(args: &Args) -> Result<String> {
+fn test_script(cpu: Cpu, args: &Args) -> Result<String> {
     let suites = if args.short { &[][..] } else { &args.suite };
     let selection: Vec<_> = suites
         .iter()
@@ -87,7 +99,7 @@ fn test_script(args: &Args) -> Result<String> {
         .chain(["guest"])
         .flat_map(|suite| ["--test", suite])
         .collect();
-    let mut tests = cargo::build_tests(args.profile, &selection)?;
+    let mut tests = cargo::build_tests(cpu, args.profile, &selection)?;
     tests.sort_by_key(|test| test.name == "guest");
 
     let mut script = String::from("status=0\n");

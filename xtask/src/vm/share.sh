@@ -1,12 +1,14 @@
 #!/bin/sh
-# Serves this machine's files to a guest, read-only. Run as root in a mount namespace of its own.
-# usage: share.sh SCRATCH OWNER DIR...
+# Serves a root and some of this machine's folders to a guest, read-only. Run as root in a mount namespace of its own.
+# usage: share.sh SCRATCH OWNER ROOT DIR...
 set -eu
-scratch=$1 owner=$2
-shift 2
+scratch=$1 owner=$2 root=$3
+shift 3
 
 mkdir "$scratch/root"
-for dir in / "$@"; do mount --bind -o ro "$dir" "$scratch/root$dir"; done
+for dir in "$@"; do mkdir -p "$root$dir"; done
+mount --bind -o ro "$root" "$scratch/root"
+for dir in "$@"; do mount --bind -o ro "$dir" "$scratch/root$dir"; done
 
 daemon=/usr/lib/qemu/virtiofsd
 [ -x "$daemon" ] || daemon=/usr/libexec/virtiofsd

@@ -60,9 +60,15 @@ impl Cursor {
         self.known == u16::MAX
     }
 
+    /// Where an interrupted frame returns to, if it has not yet been built.
+    #[inline(always)]
+    pub(in crate::arch) fn link(&self, memory: &mut impl Memory) -> u64 {
+        crate::arch::stack_word(memory, self.sp())
+    }
+
     /// Moves to a caller of which only these three are known.
     #[inline(always)]
-    pub(super) fn resume(&mut self, return_address: u64, sp: u64, fp: u64) {
+    pub(in crate::arch) fn resume(&mut self, return_address: u64, sp: u64, fp: u64) {
         (self.registers[SP as usize], self.registers[BP as usize]) = (sp, fp);
         (self.pc, self.known, self.indirect) =
             (return_address.wrapping_sub(1), 1 << SP | 1 << BP, 0);
@@ -103,7 +109,11 @@ impl Cursor {
     }
 
     #[inline(always)]
-    pub(super) fn register(&self, register: u8, memory: &mut impl Memory) -> Result<u64, Reason> {
+    pub(in crate::arch) fn register(
+        &self,
+        register: u8,
+        memory: &mut impl Memory,
+    ) -> Result<u64, Reason> {
         let register = register as usize % REGISTERS;
         let held = self.registers[register];
         if self.known >> register & 1 == 0 {

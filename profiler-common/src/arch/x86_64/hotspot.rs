@@ -2,10 +2,11 @@
 
 use core::ops::Range;
 
-use super::Cursor;
-use super::generated::{Activation, POP_BP, PUSH_BP, RETURN, register_value, stack_word};
 use super::register::{AX, BX, R13};
+use super::{Cursor, POP_BP, PUSH_BP, RETURN};
+use crate::arch::{Activation, register_value, stack_word};
 use crate::frame::Frame;
+use crate::runtimes::hotspot::{Interpreted, Stub};
 use crate::runtimes::steps::Target;
 use crate::walk::Memory;
 
@@ -26,13 +27,6 @@ const EXTENDED_REGISTER: u8 = 0x41;
 const LEAVE: u8 = 0xc9;
 const POP_R13: [u8; 2] = [0x41, 0x5d];
 const MOVE_BX_TO_SP: [u8; 3] = [0x48, 0x8b, 0xe3];
-
-/// The method that an interpreted frame runs.
-pub struct Interpreted {
-    /// 0 while the frame is being built or taken down.
-    pub method: u64,
-    pub bytecode_pointer: u64,
-}
 
 /// Finds the way out of an interpreted frame. `code` is the code cache.
 #[inline(always)]
@@ -128,34 +122,12 @@ pub fn compiled(
         return false;
     }
     if is_in_prologue && saves_bp {
-        frame.keeps_frame_pointer();
+        frame.saved_fp_at = 0;
     }
     !is_in_prologue
 }
 
-/// What a piece of code that is no method does with the stack.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stub {
-    /// It goes between interpreted and compiled code.
-    Adapter,
-    /// It keeps a frame pointer, if it has a frame at all.
-    Routine,
-    /// It may push a few registers and have no frame.
-    Bare,
-}
-
-/// Finds the way out of a stub. `frame_bytes` is 0 if it states no size.
-#[inline(always)]
-pub fn stub(frame: &mut Activation, frame_bytes: u64) {
-    let end = frame.sp.wrapping_add(frame_bytes);
-    if frame_bytes == 0 || frame.is_interrupted() && (frame.sp..end).contains(&frame.fp) {
-        frame.ends_at_frame_pointer();
-    } else {
-        frame.ends_at(end);
-    }
-}
-
-/// Corrects [`stub`] for one that was interrupted, and so may have no frame.
+/// Corrects the way out of a stub that was interrupted, and so may have no frame.
 #[inline(never)]
 pub fn interrupted_stub(
     frame: &mut Activation,

@@ -1,13 +1,11 @@
 //! x86-64, from the System V psABI and the kernel's ABI.
 
 mod cursor;
-mod generated;
 pub mod hotspot;
 mod rule;
 pub mod v8;
 
 pub use cursor::Cursor;
-pub use generated::{Activation, stack_word};
 pub use rule::{Kind, Rule, Saved};
 
 /// DWARF register numbers.
@@ -16,6 +14,7 @@ pub mod register {
     pub const BX: u8 = 3;
     pub const DI: u8 = 5;
     pub const BP: u8 = 6;
+    pub const FRAME_POINTER: u8 = BP;
     pub const SP: u8 = 7;
     pub const R9: u8 = 9;
     pub const R12: u8 = 12;
@@ -30,19 +29,30 @@ pub const RED_ZONE_BYTES: u64 = 128;
 pub const KERNEL_IMAGE_START: u64 = 0xffff_ffff_8000_0000;
 /// The numbers of the system calls `futex`, `futex_waitv` and `futex_wait`.
 pub const FUTEX_CALLS: [u64; 3] = [202, 449, 455];
+/// A call pushes its return address.
+pub(super) const CALLS_PUSH: bool = true;
+/// Whether a load or a store can pass an earlier one, in the ways that acquiring and releasing forbid.
+pub const REORDERS_ACCESSES: bool = false;
 
-/// What `pthread_self` returns in the thread that has this thread pointer, with glibc or musl.
+const PUSH_BP: u8 = 0x55;
+const POP_BP: u8 = 0x5d;
+const RETURN: u8 = 0xc3;
+
+/// Whether `pthread_self` returns `id` in the thread that has this thread pointer, with glibc or musl.
 #[inline(always)]
-pub const fn pthread_self(thread_pointer: u64) -> u64 {
-    thread_pointer
+pub const fn is_pthread(id: u64, thread_pointer: u64) -> bool {
+    id == thread_pointer
 }
 
-/// Keeps an eBPF program's later accesses after the load that it has just made. x86-64 never
-/// reorders those, so there is nothing to do.
-#[inline(always)]
-pub fn order_after_load() {}
-
-/// Keeps an eBPF program's earlier accesses before the store that it is about to make. x86-64
-/// never reorders those either.
-#[inline(always)]
-pub fn order_before_store() {}
+impl super::Activation {
+    /// Whether an interrupted frame has these bytes at this distance from its pc.
+    #[inline(always)]
+    fn has_code<const N: usize>(&self, distance: isize, bytes: [u8; N]) -> bool {
+        // This has no branch, so the verifier sees one path through it.
+        self.code::<N>(distance)
+            .into_iter()
+            .zip(bytes)
+            .fold(0, |differences, (a, b)| differences | a ^ b)
+            == 0
+    }
+}

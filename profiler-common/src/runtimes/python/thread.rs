@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Instance;
-use crate::arch::pthread_self;
+use crate::arch::is_pthread;
 use crate::mix;
 use crate::runtimes::{Process, Workspace, read_word};
 use crate::stack::Stack;
@@ -78,7 +78,7 @@ pub fn search(workspace: &mut Workspace, stack: &mut Stack, process: &mut impl P
     if search.interpreters_searched != 0 {
         search.state = fields.at(layout.thread_next);
     }
-    if fields.at(layout.thread_id) != pthread_self(workspace.thread_pointer) {
+    if !is_pthread(fields.at(layout.thread_id), workspace.thread_pointer) {
         return true;
     }
 

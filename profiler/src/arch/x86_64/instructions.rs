@@ -49,7 +49,7 @@ pub fn is_frame_empty(cfa: &CfaRule<usize>) -> bool {
 }
 
 /// `last_sum` is the register that another was last added to, as a jump table's base is.
-fn flow(decoded: &Decoded, last_sum: Register) -> Flow {
+pub(super) fn flow(decoded: &Decoded, last_sum: Register) -> Flow {
     match decoded.flow_control() {
         FlowControl::Next if decoded.is_string_instruction() => Flow::Call,
         FlowControl::Next => Flow::Next,

@@ -5,18 +5,23 @@ pub mod flow;
 pub mod instructions;
 pub mod jumps;
 pub mod plt;
-pub mod system_calls;
 pub mod undescribed;
 
 use profiler_common::arch::{Kind, Rule, Saved};
 
+pub static PROGRAMS: &[u8] =
+    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/x86_64.bpf.o"));
+
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 pub const ARCHITECTURE: object::Architecture = object::Architecture::X86_64;
 pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
 /// The field of the kernel's `task_struct` that holds the user thread pointer.
 pub const THREAD_POINTER_FIELD: &str = "thread.fsbase";
+/// Whether the fix for the lock-up in reading stacks shows in the kernel's code.
+pub const SHOWS_LOCKUP_FIX: bool = true;
 
 /// `int3`.
-pub const BREAKPOINT: u8 = 0xcc;
+pub const BREAKPOINT: &[u8] = &[0xcc];
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 

@@ -47,7 +47,7 @@ pub fn ends_a_context(code: &[u8]) -> bool {
 }
 
 /// The places in `code` to which the fibers of Boost.Context, and of its many copies, return.
-pub fn fiber_ends(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
+pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
     // push %rbp; jmp *%rbx; and then, to exit, xor %rdi,%rdi; call
     let is_trampoline = |code: &[u8]| {
         let [0x55, 0xff, 0xe3, rest @ ..] = code else { return false };

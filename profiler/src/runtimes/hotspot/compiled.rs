@@ -10,7 +10,7 @@ use profiler_common::runtimes::steps::Site;
 use super::methods::Methods;
 use super::stream;
 use super::tables::Tables;
-use crate::arch::flow::likely_path;
+use crate::arch::path::likely_path;
 use crate::runtimes::{Call, Reader, ScriptFunction};
 
 const REMEMBERED_METHODS: NonZero<usize> = NonZero::new(4096).unwrap();

@@ -5,7 +5,7 @@
 
 use super::objects::Objects;
 use super::positions::Position;
-use crate::arch::flow::likely_path;
+use crate::arch::path::likely_path;
 
 /// In an `InstructionStream`, the pointer to its relocations.
 const RELOCATIONS: u64 = 16;

@@ -2,7 +2,7 @@
 
 mod dwarf;
 mod go;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
 use std::ops::Range;
@@ -180,7 +180,7 @@ impl RuleMaker {
                     (start.saturating_sub(2).max(segment.address), end.saturating_add(16));
                 let code = elf.code_at(start);
                 let code = code.get(..(end - start) as usize).unwrap_or(code);
-                canvas.paint_all(undescribed::fiber_ends(code, start));
+                canvas.paint_all(undescribed::trampolines(code, start));
             }
             for plt in &landmarks.plts {
                 canvas.paint_all(undescribed::plt(|at| elf.code_at(at), plt, &canvas.addresses));

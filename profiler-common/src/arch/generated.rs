@@ -3,7 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Cursor;
-use super::register::BP;
+use super::cpu::CALLS_PUSH;
+use super::register::FRAME_POINTER;
 use crate::reason::Reason;
 use crate::runtimes::Heap;
 use crate::walk::Memory;
@@ -11,10 +12,6 @@ use crate::walk::Memory;
 /// The code that is kept of an interrupted frame, before its pc and from it on.
 const BYTES_BEFORE: usize = 32;
 const BYTES_AFTER: usize = 96;
-
-pub(super) const PUSH_BP: u8 = 0x55;
-pub(super) const POP_BP: u8 = 0x5d;
-pub(super) const RETURN: u8 = 0xc3;
 
 /// A frame of generated code, and the way out of it once that is known.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,13 +22,15 @@ pub struct Activation {
     pub sp: u64,
     /// 0 if its value is lost.
     pub fp: u64,
+    /// Where an interrupted frame returns to, if it has not yet been built.
+    pub link: u64,
     /// Nonzero unless the frame is in a call. Only then can it be half built.
     is_interrupted: u64,
     /// Where the return address is, or 0 if it is in `return_address` already.
     return_address_at: u64,
     pub return_address: u64,
     /// Where the caller's frame pointer is saved, or 0 if it is still in its register.
-    saved_fp_at: u64,
+    pub(super) saved_fp_at: u64,
     caller_sp: u64,
     code: [u8; BYTES_BEFORE + BYTES_AFTER],
 }
@@ -44,7 +43,7 @@ pub fn stack_word(memory: &mut impl Memory, address: u64) -> u64 {
 
 /// A register's value, or 0 if it is lost.
 #[inline(never)]
-pub(super) fn register_value(cursor: &Cursor, register: u8, memory: &mut impl Memory) -> u64 {
+pub fn register_value(cursor: &Cursor, register: u8, memory: &mut impl Memory) -> u64 {
     cursor.register(register, memory).unwrap_or(0)
 }
 
@@ -53,9 +52,9 @@ impl Activation {
     pub fn load(&mut self, cursor: &Cursor, target: &mut (impl Memory + Heap)) {
         self.is_interrupted = cursor.is_interrupted().into();
         self.pc = cursor.pc.wrapping_add(1 - self.is_interrupted);
-        (self.sp, self.fp) = (cursor.sp(), register_value(cursor, BP, target));
+        (self.sp, self.fp) = (cursor.sp(), register_value(cursor, FRAME_POINTER, target));
         if self.is_interrupted() {
-            self.code[BYTES_BEFORE] = 0;
+            (self.link, self.code[BYTES_BEFORE]) = (cursor.link(target), 0);
             // Code may end just before a page that is not mapped.
             let start = self.pc.wrapping_sub(BYTES_BEFORE as u64);
             if !target.read(start, &mut self.code) {
@@ -69,23 +68,25 @@ impl Activation {
         self.is_interrupted != 0
     }
 
-    /// Whether an interrupted frame has these bytes at this distance from its pc.
+    /// The bytes of an interrupted frame's code, at this distance from its pc.
     #[inline(always)]
-    pub(super) fn has_code<const N: usize>(&self, distance: isize, bytes: [u8; N]) -> bool {
-        let (at, mut differences) = (BYTES_BEFORE.wrapping_add_signed(distance), 0);
-        // This has no branch, so the verifier sees one path through it.
-        for (index, byte) in bytes.into_iter().enumerate() {
-            differences |= self.code[at.wrapping_add(index) % (BYTES_BEFORE + BYTES_AFTER)] ^ byte;
-        }
-        differences == 0
+    pub(super) fn code<const N: usize>(&self, distance: isize) -> [u8; N] {
+        let at = BYTES_BEFORE.wrapping_add_signed(distance);
+        core::array::from_fn(|index| {
+            self.code[at.wrapping_add(index) % (BYTES_BEFORE + BYTES_AFTER)]
+        })
     }
 
-    /// The return address is `pushed` bytes above the stack pointer, and the frame pointer is still
-    /// the caller's.
+    /// The stack has grown by `pushed` bytes since the call, and the frame pointer is still the caller's.
     #[inline(always)]
     pub(super) fn is_frameless(&mut self, pushed: u64) {
-        self.return_address_at = self.sp.wrapping_add(pushed);
-        (self.saved_fp_at, self.caller_sp) = (0, self.return_address_at.wrapping_add(8));
+        (self.saved_fp_at, self.caller_sp) = (0, self.sp.wrapping_add(pushed));
+        if CALLS_PUSH {
+            (self.return_address_at, self.caller_sp) =
+                (self.caller_sp, self.caller_sp.wrapping_add(8));
+        } else {
+            self.returns_to(self.link);
+        }
     }
 
     /// The frame ends with the caller's frame pointer and the return address, just below `end`.
@@ -98,11 +99,6 @@ impl Activation {
     #[inline(always)]
     pub fn ends_at_frame_pointer(&mut self) {
         self.ends_at(self.fp.wrapping_add(16));
-    }
-
-    #[inline(always)]
-    pub(super) fn keeps_frame_pointer(&mut self) {
-        self.saved_fp_at = 0;
     }
 
     #[inline(always)]

@@ -1,0 +1,33 @@
+//! Finds jumps in machine code.
+
+use super::instructions::flow;
+use super::{signed_field, words};
+use crate::arch::Flow;
+
+fn placed(code: &[u8], address: u64) -> impl Iterator<Item = (u32, u64)> {
+    words(code).zip((0..).map(move |index: u64| address.wrapping_add(4 * index)))
+}
+
+/// Where each jump leads, in `code` that is loaded at `address`.
+pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    placed(code, address).filter_map(|(word, address)| match flow(word, address, None) {
+        Flow::Jump(target) | Flow::Branch(target) => Some(target),
+        _ => None,
+    })
+}
+
+/// Whether `code`, which is loaded at `address`, calls `target` or jumps to it.
+pub fn leads_to(code: &[u8], address: u64, target: u64) -> bool {
+    placed(code, address).any(|(word, address)| {
+        word >> 26 & 0x1f == 5
+            && address.wrapping_add_signed(4 * signed_field(word, 0, 26)) == target
+    })
+}
+
+/// Where `code` leads, if it ends in a jump. `end` is the address after it.
+pub fn final_jump_target(code: &[u8], end: u64) -> Option<u64> {
+    let Flow::Jump(target) = flow(words(code).next_back()?, end.wrapping_sub(4), None) else {
+        return None;
+    };
+    Some(target)
+}

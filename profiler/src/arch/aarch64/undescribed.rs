@@ -1,0 +1,81 @@
+//! Rules for the few stretches of machine code that toolchains leave undescribed.
+//!
+//! Each function takes the `code` at an address. Where its rules overlap, the later one holds.
+
+use std::ops::Range;
+
+use profiler_common::arch::{Kind, Rule, Saved};
+
+use super::{LANDING_MARK, NOP, plt, words};
+
+const PUSH_RECORD: u32 = 0xa9bf_7bfd;
+const PLT_HEADER_BYTES: u64 = 32;
+
+type Stretch = (Range<u64>, Rule);
+
+fn starting_at(address: u64, instructions: usize) -> Range<u64> {
+    address..address.saturating_add(4 * instructions as u64)
+}
+
+fn after_marks(code: &[u8]) -> impl Iterator<Item = u32> {
+    words(code).take(8).skip_while(|word| [NOP, LANDING_MARK].contains(word))
+}
+
+/// musl's `_start` has no rules. It clears the frame pointer and the link register, and jumps.
+pub fn entry_point(code: &[u8], entry: u64) -> Option<Stretch> {
+    let clears = after_marks(code).take(2).eq([0xd280_001d, 0xd280_001e]);
+    clears.then(|| (starting_at(entry, 8), Rule::of_kind(Kind::Root)))
+}
+
+/// glibc describes all of `clone` here.
+pub fn after_clone(_code: &[u8], _rules_end: u64) -> Option<Stretch> {
+    None
+}
+
+/// Whether this is glibc's `__startcontext`. `makecontext` has a coroutine return to its first
+/// byte, with no call before it.
+pub fn ends_a_context(code: &[u8]) -> bool {
+    // mov x0, x19; cbz or cbnz x0; and then a jump to `setcontext` or to `exit`.
+    let [first, second, third] = Vec::from_iter(after_marks(code).take(3))[..] else {
+        return false;
+    };
+    first == 0xaa13_03e0 && second & 0xfe00_001f == 0xb400_0000 && third >> 26 == 5
+}
+
+/// The places in `code` that are returned to with no call before them: here, the vDSO's trampoline
+/// for signal handlers.
+pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
+    // mov x8, #__NR_rt_sigreturn; svc #0
+    const SIGNAL_RETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+    let found = code.windows(8).zip(address..).filter(|(bytes, _)| *bytes == SIGNAL_RETURN);
+    found.map(|(_, start)| {
+        (start.saturating_sub(1)..start.saturating_add(8), Rule::of_kind(Kind::Signal))
+    })
+}
+
+/// The C runtime's `_init` and `_fini`. Every process runs them, and their first instruction is
+/// often a page fault.
+pub fn loader_call(code: &[u8], start: u64) -> Vec<Stretch> {
+    const POP_RECORD: u32 = 0xa8c1_7bfd;
+    let find = |wanted| words(code).take(8).position(|word| word == wanted);
+    let Some((push, pop)) = find(PUSH_RECORD).zip(find(POP_RECORD)) else { return Vec::new() };
+    let framed = Rule { return_address: 8, frame_pointer: Saved::InRecord, ..Rule::frameless(16) };
+    let body = starting_at(start, push + 1).end..starting_at(start, pop + 1).end;
+    vec![(starting_at(start, pop + 2), Rule::frameless(0)), (body, framed)]
+}
+
+/// No stub has a frame, but the header that calls the lazy binder pushes two registers.
+pub fn plt<'a>(
+    code_at: impl Fn(u64) -> &'a [u8],
+    plt: &Range<u64>,
+    wanted: &Range<u64>,
+) -> Vec<Stretch> {
+    let mut rules = vec![(plt.clone(), Rule::frameless(0))];
+    let header_end = plt.start.saturating_add(PLT_HEADER_BYTES);
+    if (plt.start..header_end).contains(&wanted.start.max(plt.start))
+        && let Some(push) = words(code_at(plt.start)).take(2).position(|word| word == plt::PUSH)
+    {
+        rules.push((starting_at(plt.start, push + 1).end..header_end, Rule::frameless(16)));
+    }
+    rules
+}
