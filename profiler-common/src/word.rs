@@ -30,10 +30,16 @@ mod in_kernel {
     #[inline(always)]
     pub fn keep_order() {
         if REORDERS_ACCESSES {
-            let mut slot = 0u64;
-            // SAFETY: the pointer is to a live, aligned word.
-            unsafe { atomic_xchg::<_, ORDER>(core::hint::black_box(&raw mut slot), 0) };
+            core::hint::black_box(exchange_on_stack());
         }
+    }
+
+    /// Inlined, it could leave its pointer in the register for results, which the verifier refuses.
+    #[inline(never)]
+    fn exchange_on_stack() -> u64 {
+        let mut slot = 0;
+        // SAFETY: the pointer is to a live, aligned word.
+        unsafe { atomic_xchg::<_, ORDER>(core::hint::black_box(&raw mut slot), 0) }
     }
 
     /// BPF v3 has no atomic load or store.

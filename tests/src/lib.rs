@@ -27,6 +27,10 @@ pub use workload::{Running, Workload, workloads_dir};
 pub const SYSTEM_CALL_ENTRY: &str =
     if cfg!(target_arch = "aarch64") { "el0_svc_[k]" } else { "do_syscall_64_[k]" };
 
+/// How the name of each system call's own function starts.
+pub const SYSTEM_CALL_PREFIX: &str =
+    if cfg!(target_arch = "aarch64") { "__arm64_sys_" } else { "__x64_sys_" };
+
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, slack: f64) {
     assert!((actual - expected).abs() <= slack, "{actual} is not within {slack} of {expected}");

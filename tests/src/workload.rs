@@ -29,6 +29,8 @@ impl Workload {
         Self::build(source, |source, output| {
             let mut gcc = Command::new("gcc");
             gcc.args(["-O2", "-pthread"]).arg(source).args(flags).arg("-o").arg(output);
+            // `-m32` needs the kernel's headers. Debian's link to them rules out cross compilers.
+            gcc.args(["-idirafter", "/usr/include/x86_64-linux-gnu"]);
             gcc
         })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use profiler_tests::{Recording, Workload, record};
+use profiler_tests::{Recording, SYSTEM_CALL_PREFIX, Workload, record};
 
 static HITS: LazyLock<Workload> = LazyLock::new(|| Workload::c("calls/hits.c", &[]));
 static LATENCY: LazyLock<Workload> = LazyLock::new(|| Workload::c("calls/latency.c", &[]));
@@ -46,6 +46,5 @@ fn a_tracepoint() {
 
 #[test]
 fn a_kprobe() {
-    let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-    assert_every_hit(&format!("kprobe:__{cpu}_sys_getppid"));
+    assert_every_hit(&format!("kprobe:{SYSTEM_CALL_PREFIX}getppid"));
 }

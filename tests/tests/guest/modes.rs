@@ -37,7 +37,10 @@ fn deep_stacks_are_counted_in_the_kernel() {
 /// These rest on the kernel's signal frame, its saved registers and its vDSO.
 #[test]
 fn stacks_through_signals_system_calls_and_the_vdso() {
-    let shapes = Workload::c("shapes.c", &[]);
+    let shapes = Workload::c(
+        "shapes.c",
+        if cfg!(target_arch = "aarch64") { &["-mbranch-protection=standard"] } else { &[] },
+    );
     for (shape, function, chain) in [
         ("signalled", "handler", "signalled;*;handler"),
         ("system_call", &*format!("system_call;*;{SYSTEM_CALL_ENTRY}"), "system_call"),
@@ -48,6 +51,22 @@ fn stacks_through_signals_system_calls_and_the_vdso() {
         let inside = recording.folded.with(function);
         assert!(inside.total() >= 5, "too little of {function}:\n{}", recording.folded);
         inside.assert_at_least(95.0, &format!("_start;*;main;outer;{chain}"));
+    }
+}
+
+#[test]
+fn debians_own_programs_are_whole() {
+    let hashing = "my %seen; $seen{$_ % 1000} .= $_ for 1..1000000";
+    let packing = "head -c 1000000 /usr/bin/perl | xz >/dev/null";
+    for (name, command) in [("perl", ["perl", "-e", hashing]), ("xz", ["sh", "-c", packing])] {
+        let folded =
+            record(&[&["--no-inline", "-F499", "--"][..], &command].concat()).folded.with(name);
+        assert!(folded.total() >= 100, "{folded}");
+        assert!(
+            folded.whole().total() * 100 >= folded.total() * 99,
+            "{}",
+            folded.mentioning("[truncated")
+        );
     }
 }
 

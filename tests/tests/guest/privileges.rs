@@ -9,7 +9,11 @@ use crate::{KNOWN, Setting};
 
 static PROFILER: LazyLock<PublicProfiler> = LazyLock::new(PublicProfiler::install);
 const ANOTHER_USER: u32 = 1234;
-const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+const LOADER: &str = if cfg!(target_arch = "aarch64") {
+    "/lib/ld-linux-aarch64.so.1"
+} else {
+    "/lib64/ld-linux-x86-64.so.2"
+};
 
 /// Profiles another user's deleted program, which only that user could read. The loader starts it,
 /// so it is mapped as a library is, and `/proc/PID/exe` does not lead to it.
@@ -31,7 +35,7 @@ fn record_a_stranger(capabilities: &[&str]) -> Folded {
 #[test]
 fn each_of_the_least_capabilities_is_needed_and_together_they_are_enough() {
     let _upstream = Setting::sysctl("perf_event_paranoid", "2");
-    let named = "_start;*;main;*;__x64_sys_clock_nanosleep_[k]";
+    let named = &format!("_start;*;main;*;{SYSTEM_CALL_PREFIX}clock_nanosleep_[k]");
     record_a_stranger(&LEAST_CAPABILITIES).assert_at_least(99.0, named);
     succeed(PROFILER.command(&LEAST_CAPABILITIES, &[]).arg("doctor"));
 

@@ -1,10 +1,8 @@
 //! Depth, and walks that cannot go on.
 
-use std::process::Command;
-
 use profiler_tests::{Workload, record};
 
-use crate::{assert_whole, user_frames};
+use crate::assert_whole;
 
 #[test]
 fn five_hundred_frames_are_whole_and_counted_in_the_kernel() {
@@ -30,19 +28,22 @@ fn five_thousand_frames_keep_the_innermost() {
     assert!(recording.stderr.contains("too deep"), "{}", recording.stderr);
 }
 
+/// On arm64, musl keeps frame pointers.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn code_with_neither_rules_nor_frame_pointers() {
     let shapes = Workload::build("shapes.c", |source, output| {
-        let mut gcc = Command::new("musl-gcc");
+        let mut gcc = std::process::Command::new("musl-gcc");
         gcc.args(["-O2", "-static"]).arg(source).arg("-o").arg(output);
         gcc
     });
     let comparing = record(&["--", shapes.path(), "400", "sorting"]).folded.with("compare");
     comparing.assert_at_least(100.0, "shapes;[truncated: no unwind rules];*;compare");
     // The frame in libc that called it, and nothing made up beyond.
-    assert!(user_frames(&comparing).all(|frames| frames.len() == 4), "{comparing}");
+    assert!(crate::user_frames(&comparing).all(|frames| frames.len() == 4), "{comparing}");
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_32_bit_process() {
     let recording = record(&["--", Workload::c("known.c", &["-m32"]).path(), "split", "400"]);
@@ -61,6 +62,7 @@ fn a_corrupt_stack() {
 
 #[test]
 fn frame_pointers_alone_are_marked_where_there_are_none() {
-    let recording = record(&["--unwind", "fp", "--", Workload::known().path(), "deep", "300", "5"]);
+    let known = Workload::c("known.c", &["-fomit-frame-pointer"]);
+    let recording = record(&["--unwind", "fp", "--", known.path(), "deep", "300", "5"]);
     recording.folded.with("burn").assert_at_least(100.0, "known;[truncated: no frame pointer]");
 }

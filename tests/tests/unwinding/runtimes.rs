@@ -38,6 +38,8 @@ fn go_calling_c_on_another_stack() {
     assert_whole(&recording, 60.0, chain);
 }
 
+/// The guests of other CPUs have no Rust.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn rustc() {
     let dir = tempfile::tempdir().unwrap();

@@ -13,7 +13,7 @@ const SIGNAL_REGISTERS: u64 = 312;
 /// A step down by more than this is a return to another stack, not a corrupt frame.
 const OTHER_STACK_BYTES: u64 = 64 << 10;
 /// After a call, the link register points into the function that made it. Few are larger than this.
-pub(super) const SAME_FUNCTION_BYTES: u64 = 8 << 10;
+const SAME_FUNCTION_BYTES: u64 = 8 << 10;
 
 /// The registers of the frame that a walk has reached.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -133,6 +133,8 @@ impl Cursor {
             Kind::FramePointer | Kind::SwitchStack => {
                 return self.follow_frame_pointer(rule, memory);
             }
+            Kind::AfterClone if self.register(0, memory) == Ok(0) => return Ok(Progress::Done),
+            Kind::AfterClone => (SP, 0, LINK),
             Kind::ReturnInRegister => (SP, rule.offset.into(), rule.register),
             // The frame pointer points at this frame's own record.
             Kind::Offset

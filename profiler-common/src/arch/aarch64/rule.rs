@@ -22,6 +22,8 @@ pub enum Kind {
     ReturnInRegister,
     /// The trampoline that a signal handler returns to.
     Signal,
+    /// Just after the `clone` system call: a leaf in the parent, the root in the child.
+    AfterClone,
     /// No rule, so try the frame pointer. The offset is 8 times the [`Reason`] to give if that fails.
     FramePointer,
     /// A frame-pointer step that may land on another stack.
@@ -88,8 +90,8 @@ impl Rule {
         self.kind as u64
             | (self.register as u64 & 0x1f) << 3
             | (self.frame_pointer as u64) << 8
-            | (self.offset as u64 / 8 & WORDS) << 10
-            | (self.return_address as u64 / 8 & WORDS) << 29
+            | ((self.offset as u64 / 8) & WORDS) << 10
+            | ((self.return_address as u64 / 8) & WORDS) << 29
     }
 
     #[inline(always)]

@@ -25,6 +25,10 @@ pub fn rule<R: Reader<Offset = usize>>(
         Some(RegisterRule::Offset(offset @ ..0)) => {
             rule.return_address = distance(offset.checked_neg()?)?
         }
+        // glibc's lazy binder leaves out of its frame the two words that the PLT pushed.
+        Some(RegisterRule::Offset(8)) => {
+            (rule.offset, rule.return_address) = (distance(offset + 16)?, 8);
+        }
         Some(RegisterRule::Register(holder)) if rule.register == SP => {
             (rule.kind, rule.register) = (Kind::ReturnInRegister, general(holder)?);
         }

@@ -27,9 +27,17 @@ pub fn entry_point(code: &[u8], entry: u64) -> Option<Stretch> {
     clears.then(|| (starting_at(entry, 8), Rule::of_kind(Kind::Root)))
 }
 
-/// glibc describes all of `clone` here.
-pub fn after_clone(_code: &[u8], _rules_end: u64) -> Option<Stretch> {
-    None
+/// glibc's rules for the end of `clone` are wrong in the child.
+pub fn after_clone<'a>(code_at: impl Fn(u64) -> &'a [u8], rules_end: u64) -> Option<Stretch> {
+    // svc #0; cmp x0, #0; and then b.eq
+    const CALL_AND_TEST: [u8; 8] = [0x01, 0x00, 0x00, 0xd4, 0x1f, 0x00, 0x00, 0xf1];
+    let mut places = (3..=8).filter_map(|back| rules_end.checked_sub(4 * back));
+    let call = places.find(|&address| {
+        let next =
+            code_at(address).strip_prefix(&CALL_AND_TEST).and_then(|rest| words(rest).next());
+        next.is_some_and(|word| word & 0xff00_001f == 0x5400_0000)
+    })?;
+    Some((starting_at(call, 3), Rule::of_kind(Kind::AfterClone)))
 }
 
 /// Whether this is glibc's `__startcontext`. `makecontext` has a coroutine return to its first

@@ -32,9 +32,10 @@ pub fn entry_point(code: &[u8], entry: u64) -> Option<Stretch> {
 }
 
 /// glibc ends the rules of `clone` just before its system call, since they would be wrong in the child.
-pub fn after_clone(code: &[u8], rules_end: u64) -> Option<Stretch> {
+pub fn after_clone<'a>(code_at: impl Fn(u64) -> &'a [u8], rules_end: u64) -> Option<Stretch> {
     // syscall; test %rax,%rax; jl; jz; ret
-    code.starts_with(&[0x0f, 0x05, 0x48, 0x85, 0xc0])
+    code_at(rules_end)
+        .starts_with(&[0x0f, 0x05, 0x48, 0x85, 0xc0])
         .then(|| (starting_at(rules_end, 10), Rule::of_kind(Kind::AfterClone)))
 }
 

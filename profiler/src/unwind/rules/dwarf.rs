@@ -43,12 +43,9 @@ impl FdeVisitor for (&mut Painter<'_>, &mut Canvas<'_>) {
     ) {
         let (painter, canvas) = self;
         let (mut converted_until, end) = (fde.initial_address(), fde.end_address());
-        if !painter.landmarks.links_libc {
-            canvas.paint_all(undescribed::after_clone(painter.elf.code_at(end), end));
-            if undescribed::ends_a_context(painter.elf.code_at(converted_until)) {
-                return canvas
-                    .paint(converted_until.saturating_sub(1)..end, Rule::of_kind(Kind::Root));
-            }
+        let (elf, may_be_libc) = (painter.elf, !painter.landmarks.links_libc);
+        if may_be_libc && undescribed::ends_a_context(elf.code_at(converted_until)) {
+            return canvas.paint(converted_until.saturating_sub(1)..end, Rule::of_kind(Kind::Root));
         }
         if fde.is_signal_trampoline() {
             return canvas.paint(converted_until..end, Rule::of_kind(Kind::Signal));
@@ -72,6 +69,9 @@ impl FdeVisitor for (&mut Painter<'_>, &mut Canvas<'_>) {
             }
         }
         canvas.paint(converted_until..end, Rule::of_kind(Kind::Unsupported));
+        if may_be_libc {
+            canvas.paint_all(undescribed::after_clone(|at| elf.code_at(at), end));
+        }
     }
 }
 
