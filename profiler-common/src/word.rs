@@ -9,7 +9,7 @@ pub(crate) use in_kernel::keep_order;
 #[cfg(not(target_arch = "bpf"))]
 pub(crate) use in_user_space::keep_order;
 
-/// `get` acquires, `set` releases, and `peek` does neither. The updates that return the old value are
+/// `get` acquires, `set` releases, and `peek` and `put` do neither. The updates that return the old value are
 /// full barriers.
 #[derive(Default)]
 #[repr(transparent)]
@@ -60,6 +60,11 @@ mod in_kernel {
         #[inline(always)]
         pub fn set(&self, value: u64) {
             keep_order();
+            self.put(value);
+        }
+
+        #[inline(always)]
+        pub fn put(&self, value: u64) {
             // SAFETY: the word is live and aligned, and an atomic may be written while shared.
             unsafe { self.0.as_ptr().write_volatile(value) }
         }

@@ -147,6 +147,7 @@ fn close(call: &OpenCall, now: u64) -> u64 {
 /// Keeps the scratch space's sample until its thread's call ends.
 #[inline(never)]
 pub fn hold(guard: &mut Guard<'_>) {
+    // Only this thread uses its record, so these need no fence, for which the stack has no room.
     let scratch = &mut *guard.scratch;
     let Some(caller) = maps::find_caller(scratch.key.tid) else { return };
     let hash = mix(scratch.key.stack.0, count::hash(&scratch.count.labels)) | 1;
@@ -157,9 +158,9 @@ pub fn hold(guard: &mut Guard<'_>) {
         held.longest_ns = held.longest_ns.max(sample.longest_ns);
         return;
     }
-    scratch.held = Held { previous: caller.last_held.get(), key: scratch.key, count: *sample };
+    scratch.held = Held { previous: caller.last_held.peek(), key: scratch.key, count: *sample };
     if maps::insert_held(&key, &scratch.held) {
-        caller.last_held.set(hash);
+        caller.last_held.put(hash);
     } else {
         caller.not_held[0].add(sample.count);
         caller.not_held[1].add(sample.weight);

@@ -95,7 +95,7 @@ pub fn add(guard: &mut Guard<'_>) {
     count.add(sample.count);
     weight.add(sample.weight);
     // Only this thread's waits have this key, and they end one at a time.
-    if sample.longest_ns > longest.get() {
-        longest.set(sample.longest_ns);
+    if sample.longest_ns > longest.peek() {
+        longest.put(sample.longest_ns);
     }
 }

@@ -65,6 +65,8 @@ fn a_cpu_is_replugged() {
 #[test]
 fn throttling_is_reported() {
     KNOWN.path();
+    // The kernel lowers it by itself when an emulated counter's interrupts take long.
+    let _usual = Setting::sysctl("perf_event_max_sample_rate", "100000");
     let live = Live::start(&["--comm=known", "-F1999"]);
     // One sample for each of the kernel's 250 ticks a second.
     let _limit = Setting::sysctl("perf_event_max_sample_rate", "100");
@@ -88,7 +90,7 @@ fn hidden_kernel_addresses_leave_user_frames_and_a_warning() {
 #[cfg(target_arch = "aarch64")]
 #[test]
 fn cycles_give_the_shares_by_frequency_and_by_period() {
-    for pace in ["--frequency=499", "--period=1000000"] {
+    for pace in ["--frequency=499", "--period=100000"] {
         let folded = record(&["-e", "cycles", pace, "--", KNOWN.path(), "split", "2000"])
             .folded
             .with("burn");

@@ -123,7 +123,7 @@ fn lock_on_the_whole_machine_under_heavy_contention() {
     assert!(load.child.try_wait().unwrap().is_none(), "the load has ended");
 }
 
-/// Only a kernel built with `CONFIG_KALLSYMS_ALL`, as Debian's are, has names for its variables.
+/// Only a kernel built with `CONFIG_KALLSYMS_ALL`, as most of Debian's are, has names for its variables.
 #[test]
 fn lock_names_a_lock_that_has_a_symbol() {
     let forks = "for cpu in 0 1; do (for _ in $(seq 400); do (:); done) & done; wait";
@@ -131,14 +131,17 @@ fn lock_names_a_lock_that_has_a_symbol() {
     let is_named = |frames: &[String]| {
         frames.last().is_some_and(|leaf| leaf.starts_with('[') && leaf.ends_with("_lock]"))
     };
-    assert!(folded.filter(is_named).total() > 0, "{folded}");
+    let has_symbol =
+        std::fs::read_to_string("/proc/kallsyms").unwrap().contains(" tasklist_lock\n");
+    assert!(folded.mentioning("[rwlock").total() > 0, "{folded}");
+    assert_eq!(folded.filter(is_named).total() > 0, has_symbol, "{folded}");
 }
 
 #[test]
 fn page_faults() {
     let touch = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1"];
     let recording = record(&[&["-e", "page-faults", "-c1", "--"], &touch[..]].concat());
-    assert_near(recording.folded.mentioning("read_zero").total() as f64, 256.0, 3.0);
+    assert_near(recording.folded.mentioning("vfs_read").total() as f64, 256.0, 3.0);
 }
 
 /// Only a guest is sure to have an idle CPU.

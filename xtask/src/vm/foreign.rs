@@ -11,7 +11,7 @@ use crate::shell::{Run, announce, command, tools_dir};
 
 /// What the guests' tests run.
 const PACKAGES: &str = "base-passwd bash binutils bpftool busybox-static coreutils dash \
-    default-jre-headless gcc golang-go grep libc6-dev linux-perf mount nodejs perl python3 sed \
+    default-jre-headless gcc golang-go grep libc6-dbg libc6-dev linux-perf mount nodejs perl python3 sed \
     systemtap-sdt-dev util-linux xz-utils";
 /// What the packages' own scripts would have done, as far as the tests need it.
 const CONFIGURE: &str = "mkdir -p dev proc run sys tmp root; chmod 1777 tmp
