@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod cpu;
 mod dist;
 mod ebpf;
 mod fuzz;
@@ -58,8 +59,12 @@ enum Task {
     Bench(bench::Args),
     /// Fuzz each parser in turn
     Fuzz(fuzz::Args),
-    /// Make a tarball and a .deb in target/dist
-    Dist,
+    /// Make a tarball, a .deb and an .rpm of the static binary in target/dist
+    Dist {
+        /// The CPUs to make them for
+        #[arg(long, value_enum, value_delimiter = ',', default_values = ["amd64", "arm64"])]
+        arch: Vec<cpu::Cpu>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -73,7 +78,7 @@ fn main() -> ExitCode {
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
-        Task::Dist => dist::build(),
+        Task::Dist { arch } => dist::build(&arch),
     };
     outcome.map_or_else(
         |error| {

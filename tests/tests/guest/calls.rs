@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use profiler_tests::{Recording, Workload, record};
+use profiler_tests::{Recording, SYSTEM_CALL_PREFIX, Workload, record};
 
 static HITS: LazyLock<Workload> = LazyLock::new(|| Workload::c("calls/hits.c", &[]));
 static LATENCY: LazyLock<Workload> = LazyLock::new(|| Workload::c("calls/latency.c", &[]));
@@ -46,5 +46,5 @@ fn a_tracepoint() {
 
 #[test]
 fn a_kprobe() {
-    assert_every_hit("kprobe:__x64_sys_getppid");
+    assert_every_hit(&format!("kprobe:{SYSTEM_CALL_PREFIX}getppid"));
 }

@@ -32,9 +32,10 @@ pub fn entry_point(code: &[u8], entry: u64) -> Option<Stretch> {
 }
 
 /// glibc ends the rules of `clone` just before its system call, since they would be wrong in the child.
-pub fn after_clone(code: &[u8], rules_end: u64) -> Option<Stretch> {
+pub fn after_clone<'a>(code_at: impl Fn(u64) -> &'a [u8], rules_end: u64) -> Option<Stretch> {
     // syscall; test %rax,%rax; jl; jz; ret
-    code.starts_with(&[0x0f, 0x05, 0x48, 0x85, 0xc0])
+    code_at(rules_end)
+        .starts_with(&[0x0f, 0x05, 0x48, 0x85, 0xc0])
         .then(|| (starting_at(rules_end, 10), Rule::of_kind(Kind::AfterClone)))
 }
 
@@ -47,7 +48,7 @@ pub fn ends_a_context(code: &[u8]) -> bool {
 }
 
 /// The places in `code` to which the fibers of Boost.Context, and of its many copies, return.
-pub fn fiber_ends(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
+pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
     // push %rbp; jmp *%rbx; and then, to exit, xor %rdi,%rdi; call
     let is_trampoline = |code: &[u8]| {
         let [0x55, 0xff, 0xe3, rest @ ..] = code else { return false };
