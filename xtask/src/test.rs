@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Profile};
+use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, env_as_root, workspace};
 use crate::{ebpf, lint, packages, python, runtimes, vm};
 
@@ -26,9 +27,10 @@ pub fn run(all_versions: bool) -> Result<()> {
 
 fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
     announce("building");
+    let static_profiler = cargo::build_static_profiler(Cpu::HOST)?;
     let profiler = cargo::build_profiler(Profile::Release)?;
     let mut failed = Vec::new();
-    for test in cargo::build_tests(Profile::Release, &[])? {
+    for test in cargo::build_tests(Cpu::HOST, Profile::Release, &[])? {
         announce(&format!("testing {}", test.name));
         let mut run = command(&test.path);
         if test.package_dir == workspace().join("tests") {
@@ -37,6 +39,7 @@ fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
             // Under `nohup`, the profiler would rightly ignore the signals that tests send it.
             run.arg("--default-signal=HUP,INT,QUIT");
             run.arg(format!("PROFILER_BIN={}", profiler.display()));
+            run.arg(format!("PROFILER_STATIC_BIN={}", static_profiler.display()));
             run.arg(&test.path).arg("--test-threads=1");
         }
         run.envs(variables.iter().cloned());

@@ -17,10 +17,7 @@ use profiler_common::wait::Overflow;
 
 use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, HashTable, SharedArray};
-use super::{Plan, Tracepoint, btf};
-
-static OBJECT: &[u8] =
-    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/profiler.bpf.o"));
+use super::{Plan, Tracepoint, btf, features};
 
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -69,7 +66,7 @@ impl Programs {
         ] {
             loader.map_max_entries(name, size as u32);
         }
-        let mut ebpf = loader.load(OBJECT).context("cannot create the eBPF maps")?;
+        let mut ebpf = loader.load(crate::arch::PROGRAMS).context("cannot create the eBPF maps")?;
 
         let names = ebpf.map_mut("NAME_MARKS").context("no map NAME_MARKS")?;
         let mut names = HashMap::<_, [u64; 2], u8>::try_from(names)?;
@@ -197,9 +194,14 @@ fn loader_without_btf<'a>() -> EbpfLoader<'a> {
 
 fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> {
     let file = File::open(KERNEL_BTF).with_context(|| format!("cannot read {KERNEL_BTF}"))?;
+    let examine = |bytes: &[u8]| {
+        let btf = btf::of_kernel(bytes)?;
+        features::check(&btf, plan)?;
+        anyhow::Ok((btf::offsets(&btf)?, btf.has_typedef("btf_trace_sched_exit_tp")))
+    };
     let (offsets, has_resume_tracepoint) = match sys::map_kernel_btf(&file) {
-        Ok(bytes) => btf::offsets(&bytes)?,
-        Err(_) => btf::offsets(&std::fs::read(KERNEL_BTF)?)?,
+        Ok(bytes) => examine(&bytes)?,
+        Err(_) => examine(&std::fs::read(KERNEL_BTF)?)?,
     };
     let filter = &plan.filter;
     Ok(Settings {

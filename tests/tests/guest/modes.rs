@@ -37,10 +37,13 @@ fn deep_stacks_are_counted_in_the_kernel() {
 /// These rest on the kernel's signal frame, its saved registers and its vDSO.
 #[test]
 fn stacks_through_signals_system_calls_and_the_vdso() {
-    let shapes = Workload::c("shapes.c", &[]);
+    let shapes = Workload::c(
+        "shapes.c",
+        if cfg!(target_arch = "aarch64") { &["-mbranch-protection=standard"] } else { &[] },
+    );
     for (shape, function, chain) in [
         ("signalled", "handler", "signalled;*;handler"),
-        ("system_call", "system_call;*;do_syscall_64_[k]", "system_call"),
+        ("system_call", &*format!("system_call;*;{SYSTEM_CALL_ENTRY}"), "system_call"),
         ("vdso", "vdso", "vdso"),
     ] {
         let recording = record(&["--no-inline", "-F199", "--", shapes.path(), "1500", shape]);
@@ -48,6 +51,22 @@ fn stacks_through_signals_system_calls_and_the_vdso() {
         let inside = recording.folded.with(function);
         assert!(inside.total() >= 5, "too little of {function}:\n{}", recording.folded);
         inside.assert_at_least(95.0, &format!("_start;*;main;outer;{chain}"));
+    }
+}
+
+#[test]
+fn debians_own_programs_are_whole() {
+    let hashing = "my %seen; $seen{$_ % 1000} .= $_ for 1..1000000";
+    let packing = "head -c 1000000 /usr/bin/perl | xz >/dev/null";
+    for (name, command) in [("perl", ["perl", "-e", hashing]), ("xz", ["sh", "-c", packing])] {
+        let folded =
+            record(&[&["--no-inline", "-F499", "--"][..], &command].concat()).folded.with(name);
+        assert!(folded.total() >= 100, "{folded}");
+        assert!(
+            folded.whole().total() * 100 >= folded.total() * 99,
+            "{}",
+            folded.mentioning("[truncated")
+        );
     }
 }
 
@@ -104,7 +123,7 @@ fn lock_on_the_whole_machine_under_heavy_contention() {
     assert!(load.child.try_wait().unwrap().is_none(), "the load has ended");
 }
 
-/// Only a kernel built with `CONFIG_KALLSYMS_ALL`, as Debian's are, has names for its variables.
+/// Only a kernel built with `CONFIG_KALLSYMS_ALL`, as most of Debian's are, has names for its variables.
 #[test]
 fn lock_names_a_lock_that_has_a_symbol() {
     let forks = "for cpu in 0 1; do (for _ in $(seq 400); do (:); done) & done; wait";
@@ -112,14 +131,17 @@ fn lock_names_a_lock_that_has_a_symbol() {
     let is_named = |frames: &[String]| {
         frames.last().is_some_and(|leaf| leaf.starts_with('[') && leaf.ends_with("_lock]"))
     };
-    assert!(folded.filter(is_named).total() > 0, "{folded}");
+    let has_symbol =
+        std::fs::read_to_string("/proc/kallsyms").unwrap().contains(" tasklist_lock\n");
+    assert!(folded.mentioning("[rwlock").total() > 0, "{folded}");
+    assert_eq!(folded.filter(is_named).total() > 0, has_symbol, "{folded}");
 }
 
 #[test]
 fn page_faults() {
     let touch = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1"];
     let recording = record(&[&["-e", "page-faults", "-c1", "--"], &touch[..]].concat());
-    assert_near(recording.folded.mentioning("read_zero").total() as f64, 256.0, 3.0);
+    assert_near(recording.folded.mentioning("vfs_read").total() as f64, 256.0, 3.0);
 }
 
 /// Only a guest is sure to have an idle CPU.
