@@ -94,7 +94,7 @@ fn assert_records(profiler: Command, flags: &[&str]) -> Recording {
 #[test]
 fn an_old_version_with_every_feature_records() {
     let profiler = || behind(&["setarch", "--uname-2.6"]);
-    assert!(!assert_records(profiler(), &[]).stderr.contains("lock"));
+    assert!(!assert_records(profiler(), &[]).stderr.contains("lock up"));
     let (code, report) = doctor(profiler());
     assert!(code == Some(0) && report.contains("has the fix"), "{report}");
 }
@@ -129,7 +129,7 @@ fn a_kernel_is_refused_only_if_it_has_the_lockup_and_not_its_fix() {
     insisting.arg("--risk-lockup");
     assert_refused(insisting, &["could lock this kernel up"]);
 
-    let not_hardened = format!("{without_fix}; s/ (__check_object_size|check_heap_object)/ gone/");
+    let not_hardened = format!("{without_fix}; s/ __check_object_size/ gone/");
     let (code, report) = doctor(on_a_kernel_with(SYMBOLS, &not_hardened));
     assert!(code == Some(0) && report.contains("never had"), "{report}");
 }

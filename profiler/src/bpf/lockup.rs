@@ -6,20 +6,24 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
 
 use anyhow::{Result, bail};
+use aya::programs::ProgramFd;
 
 use super::names::Describer;
 use super::programs::Programs;
 use crate::arch::SHOWS_LOCKUP_FIX;
-use crate::arch::jumps::leads_to;
+use crate::arch::jumps::call_targets;
 use crate::preflight;
 
 const COPY: &str = "copy_from_user_nofault";
 const SIGN_OF_FIX: &str = "nmi_uaccess_okay";
-const HARDENED_CHECKS: [&str; 2] = ["__check_object_size", "check_heap_object"];
+const HARDENED_CHECK: &str = "__check_object_size";
 const TAKES_LOCK: &str = "find_vmap_area";
+/// It is called beside that. Finding it shows that the search has reached the right code.
+const SLAB_CHECK: &str = "__check_heap_object";
+/// The check has been split into helpers in several ways, under several names.
+const MOST_HELPERS_DEEP: u32 = 2;
 const LARGEST_FUNCTION_BYTES: u64 = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,26 +39,21 @@ impl Lockup {
         if preflight::is_newer_than_lockup() {
             return Ok(Self::Fixed);
         }
-        let (functions, reader) = (functions(), programs.load_unattached("read_kernel")?);
-        let named =
-            |name: &'static str| functions.iter().filter(move |it| it.0 == name).map(|it| &it.1);
-        // Returns `None` if the code cannot be read.
-        let mut calls = |caller, callee| {
-            named(caller).try_fold(false, |is_found, addresses| {
-                let code = describer.read(&reader, addresses.clone())?;
-                Some(is_found || named(callee).any(|it| leads_to(&code, addresses.start, it.start)))
-            })
-        };
-        if named(COPY).next().is_none() || named(TAKES_LOCK).next().is_none() {
+        let [Some(copy), sign_of_fix, check, slab_check, Some(takes_lock)] =
+            addresses([COPY, SIGN_OF_FIX, HARDENED_CHECK, SLAB_CHECK, TAKES_LOCK])
+        else {
             return Ok(Self::Unknown);
-        }
-        let is_fixed = calls(COPY, SIGN_OF_FIX);
-        Ok(match (is_fixed, HARDENED_CHECKS.map(|check| calls(check, TAKES_LOCK))) {
+        };
+        let mut code = KernelCode { reader: programs.load_unattached("read_kernel")?, describer };
+        let is_fixed = code.calls(copy, sign_of_fix.unwrap_or(0), 0);
+        let locks = check.map_or(Some(false), |check| {
+            let mut reaches = |callee| code.calls(check, callee, MOST_HELPERS_DEEP) == Some(true);
+            if reaches(takes_lock) { Some(true) } else { reaches(slab_check?).then_some(false) }
+        });
+        Ok(match (is_fixed, locks) {
             (Some(true), _) => Self::Fixed,
-            (Some(false), [Some(false), Some(false)]) => Self::NeverHad,
-            (Some(false), takes_lock) if SHOWS_LOCKUP_FIX && takes_lock.contains(&Some(true)) => {
-                Self::Possible
-            }
+            (_, Some(false)) => Self::NeverHad,
+            (Some(false), Some(true)) if SHOWS_LOCKUP_FIX => Self::Possible,
             _ => Self::Unknown,
         })
     }
@@ -77,21 +76,35 @@ impl Lockup {
     }
 }
 
-/// The addresses of the functions above. A compiler may split one into parts such as `NAME.cold`.
-fn functions() -> Vec<(&'static str, Range<u64>)> {
-    let wanted = || [COPY, SIGN_OF_FIX, TAKES_LOCK].into_iter().chain(HARDENED_CHECKS);
-    let Ok(file) = File::open("/proc/kallsyms") else { return Vec::new() };
-    let mut found: Vec<(&str, Range<u64>)> = Vec::new();
-    for line in BufReader::new(file).lines().map_while(Result::ok) {
-        let mut words = line.split([' ', '.']);
-        let address = words.next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
-        // The list is in order, so each symbol ends the last.
-        for (_, open) in found.iter_mut().filter(|(_, it)| it.start < address) {
-            open.end = open.end.min(address);
+struct KernelCode<'a> {
+    reader: ProgramFd,
+    describer: &'a mut Describer,
+}
+
+impl KernelCode<'_> {
+    /// Whether one function calls another, through at most `depth` others. Returns `None` if no
+    /// function that can be read starts at `caller`.
+    fn calls(&mut self, caller: u64, callee: u64, depth: u32) -> Option<bool> {
+        let description = self.describer.describe(caller)?;
+        let size = description.split_once("+0x0/0x")?.1.split(' ').next()?;
+        let bytes = u64::from_str_radix(size, 16).ok()?.min(LARGEST_FUNCTION_BYTES);
+        let code = self.describer.read(&self.reader, caller..caller.checked_add(bytes)?)?;
+        Some(call_targets(&code, caller).any(|target| {
+            target == callee || depth > 0 && self.calls(target, callee, depth - 1) == Some(true)
+        }))
+    }
+}
+
+/// Without the right to see them, every address in the list is 0.
+fn addresses<const N: usize>(functions: [&str; N]) -> [Option<u64>; N] {
+    let (mut found, file) = ([None; N], File::open("/proc/kallsyms"));
+    for line in file.into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
+    {
+        let mut words = line.split(' ');
+        let (address, name) = (words.next().unwrap_or_default(), words.nth(1));
+        if let Some(index) = functions.iter().position(|&function| name == Some(function)) {
+            found[index] = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0);
         }
-        let name = words.nth(1).filter(|_| address != 0);
-        let addresses = address..address.saturating_add(LARGEST_FUNCTION_BYTES);
-        found.extend(wanted().find(|&it| name == Some(it)).map(|name| (name, addresses)));
     }
     found
 }

@@ -32,6 +32,10 @@ const SLEEPERS_GRACE: Duration = Duration::from_millis(100);
 /// often, which is still too soon for their memory to have been reused.
 const SITE_PAUSE_NS: u64 = 8_000_000;
 
+/// In a burst of misses, reading them without a pause would take the CPU that the unwinder needs to
+/// end the burst.
+const MISS_PAUSE_NS: u64 = 300_000;
+
 /// Asks for a drain, and a profile that ends with it.
 pub struct Request {
     pub reply: Reply,
@@ -221,8 +225,8 @@ impl Collector {
         }
         if !messages.is_empty() {
             let are_sites = messages.iter().all(|it| matches!(it, Message::Site(_)));
-            self.copies_muted_until_ns =
-                if are_sites { clock::now_ns() + SITE_PAUSE_NS } else { 0 };
+            let pause_ns = if are_sites { SITE_PAUSE_NS } else { MISS_PAUSE_NS };
+            self.copies_muted_until_ns = clock::now_ns() + pause_ns;
         }
         self.unwinder.queue.add_messages(messages);
         self.kernel.rings.read_stacks(|stack| self.pending.new_stacks.push(stack.into()));

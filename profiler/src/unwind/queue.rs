@@ -14,6 +14,8 @@ use crate::bpf::{Drained, Message, UnfinishedWalk};
 
 /// If unwinding is this far behind, the collector waits, and the kernel counts what is lost.
 const MOST_DRAINS: usize = 256;
+/// An event that comes every microsecond makes this many copies while its first rules are made.
+const LEAST_COPY_BYTES: usize = 16 << 20;
 
 pub enum Job {
     /// A walk that missed the kernel's cache.
@@ -63,9 +65,9 @@ struct Waiting {
 }
 
 impl Queue {
-    /// Stack copies beyond `most_copy_bytes` are dropped.
+    /// Stack copies beyond `most_copy_bytes`, or [`LEAST_COPY_BYTES`] if that is more, are dropped.
     pub fn new(most_copy_bytes: usize) -> Self {
-        let most_pages = most_copy_bytes / size_of::<StackPage>();
+        let most_pages = most_copy_bytes.max(LEAST_COPY_BYTES) / size_of::<StackPage>();
         Self { waiting: Mutex::default(), changed: Condvar::new(), most_pages }
     }
 

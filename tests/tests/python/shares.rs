@@ -100,7 +100,8 @@ fn lines() {
     });
 }
 
-/// A thread that is stopped leaves the CPU of its own accord, which this workload never does.
+/// A thread that is stopped leaves the CPU of its own accord, which this workload does only if
+/// one of its pages was reclaimed. Pausing it for each sample would make a thousand.
 #[test]
 fn the_target_is_never_paused() {
     let python = Python::debian();
@@ -112,6 +113,6 @@ fn the_target_is_never_paused() {
     };
     let before = pauses();
     let recording = attach(&target, &[]);
-    assert_eq!(pauses(), before);
+    assert!(pauses() - before <= 5, "{} pauses", pauses() - before);
     assert_mostly(&python, &recording.folded, 95.0, is_in_a_share);
 }

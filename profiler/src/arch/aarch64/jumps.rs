@@ -16,12 +16,10 @@ pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> 
     })
 }
 
-/// Whether `code`, which is loaded at `address`, calls `target` or jumps to it.
-pub fn leads_to(code: &[u8], address: u64, target: u64) -> bool {
-    placed(code, address).any(|(word, address)| {
-        word >> 26 & 0x1f == 5
-            && address.wrapping_add_signed(4 * signed_field(word, 0, 26)) == target
-    })
+/// The same for each `bl` and `b`.
+pub fn call_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    let calls = placed(code, address).filter(|(word, _)| word >> 26 & 0x1f == 5);
+    calls.map(|(word, address)| address.wrapping_add_signed(4 * signed_field(word, 0, 26)))
 }
 
 /// Where `code` leads, if it ends in a jump. `end` is the address after it.

@@ -15,12 +15,17 @@ pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> 
     })
 }
 
-/// Whether `code`, which is loaded at `address`, calls `target` or jumps to it.
-pub fn leads_to(code: &[u8], address: u64, target: u64) -> bool {
-    code.array_windows().zip(address.wrapping_add(5)..).any(|(&[opcode, a, b, c, d], end)| {
-        let distance = i32::from_le_bytes([a, b, c, d]);
-        matches!(opcode, 0xe8 | 0xe9) && end.wrapping_add_signed(distance.into()) == target
-    })
+/// The same for each call, and for each jump of any kind, which may be a tail call.
+pub fn call_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    let others = (0..code.len()).filter_map(move |start| {
+        let (length, distance) = match code[start..] {
+            [0xe8, a, b, c, d, ..] => (5, i32::from_le_bytes([a, b, c, d])),
+            [0xeb | 0x70..=0x7f, near, ..] => (2, (near as i8).into()),
+            _ => return None,
+        };
+        address.checked_add(start as u64 + length)?.checked_add_signed(distance.into())
+    });
+    far_jump_targets(code, address).chain(others)
 }
 
 /// Where `code` leads, if it ends in a jump. `end` is the address after it.
