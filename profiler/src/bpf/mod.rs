@@ -40,7 +40,7 @@ use rings::Ring;
 pub use rings::{Message, Rings, UnfinishedWalk};
 pub use runtimes::{RuntimeLoader, RuntimePrograms};
 use sizes::Sizes;
-pub use sys::SharedArray;
+pub use sys::{SharedArray, ask_for_short_slices};
 pub use waits::Waits;
 
 type PidMarks = SharedArray<[AtomicU8; PIDS_PER_BLOCK as usize]>;

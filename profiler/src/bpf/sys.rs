@@ -172,6 +172,25 @@ pub fn release_free_memory() {
     }
 }
 
+/// Has the calling thread run as soon as it wakes, rather than after another's time slice, in which
+/// a ring could fill. Kernels before 6.12 ignore this.
+pub fn ask_for_short_slices() -> io::Result<()> {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_OTHER as u32,
+        sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
+        sched_nice: rustix::process::getpriority_process(Some(rustix::thread::gettid()))?,
+        sched_priority: 0,
+        sched_runtime: SHORTEST_SLICE_NS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel reads as many bytes as the structure says that it has.
+    check(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } as _)
+        .map(drop)
+}
+
 /// From now on, the calling thread can open no file. Other threads are not affected.
 pub fn forbid_opening_files() -> io::Result<()> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};

@@ -122,6 +122,8 @@ impl Collector {
         interval: Duration,
         mut slices: Option<SliceTimer>,
     ) -> Result<()> {
+        crate::bpf::ask_for_short_slices()
+            .unwrap_or_else(|error| log::debug!("sched_setattr: {error}"));
         let mut next_drain_ns = clock::now_ns() + interval.as_nanos() as u64;
         loop {
             let due_ns = slices.as_ref().map_or(next_drain_ns, |it| it.due_ns.min(next_drain_ns));
