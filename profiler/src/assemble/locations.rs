@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
 use profiler_common::frame::{Frame, Payload};
+use profiler_common::reason::Reason;
 
 use super::Progress;
 use super::scripts::{self, Interpreters};
@@ -37,7 +38,7 @@ pub struct Locations {
     in_interpreter: HashSet<LocationId>,
     /// The marker that a location gets when an interpreter calls it.
     markers: HashMap<LocationId, &'static str>,
-    /// The runtimes whose code is on some stack.
+    /// The runtimes whose code is on some stack, or whose JIT may have cut one short.
     pub runtimes: BTreeSet<Runtime>,
     /// JIT code is named last, when its map is fullest. Until then it has stand-ins.
     unnamed_jit: HashMap<CodeId, Vec<Frame>>,
@@ -63,6 +64,9 @@ impl Locations {
     ) {
         let mut new = BTreeMap::<Option<CodeId>, Vec<Frame>>::new();
         for stack in stacks {
+            if stack.flaw == Some(Reason::NoFramePointer) {
+                self.runtimes.extend(naming.interpreters.meet_unsupported());
+            }
             let mut functions = stack.functions.iter();
             for frame in lookups(stack) {
                 let payload = frame.payload();

@@ -37,6 +37,14 @@ impl Interpreters {
         Some(runtime.clone())
     }
 
+    /// Notes that a stack ends in JIT code. The frames of an unreadable runtime can all end there,
+    /// so that its own file is on no stack.
+    pub fn meet_unsupported(&mut self) -> Vec<Runtime> {
+        let unsupported = self.by_code.iter().filter(|(_, it)| !it.runtime.supported);
+        let codes = Vec::from_iter(unsupported.map(|(&code, _)| code));
+        codes.into_iter().filter_map(|code| self.meet(code)).collect()
+    }
+
     /// The marker to add for a call to `callee` from an interpreter's own code.
     pub fn marker_for(&self, callee: &str) -> Option<&'static str> {
         self.languages.iter().find_map(|language| language.chained()?.marker_for(callee))
