@@ -63,10 +63,9 @@ impl Locations {
         builder: &mut ProfileBuilder,
     ) {
         let mut new = BTreeMap::<Option<CodeId>, Vec<Frame>>::new();
+        let mut any_ends_in_jit = false;
         for stack in stacks {
-            if stack.flaw == Some(Reason::NoFramePointer) {
-                self.runtimes.extend(naming.interpreters.meet_unsupported());
-            }
+            any_ends_in_jit |= stack.flaw == Some(Reason::NoFramePointer);
             let mut functions = stack.functions.iter();
             for frame in lookups(stack) {
                 let payload = frame.payload();
@@ -90,6 +89,9 @@ impl Locations {
                     LocationId(0)
                 });
             }
+        }
+        if any_ends_in_jit {
+            self.runtimes.extend(naming.interpreters.meet_unsupported());
         }
         naming
             .progress
