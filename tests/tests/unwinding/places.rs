@@ -51,10 +51,9 @@ fn a_librarys_code_that_moved() {
 fn a_jit_at_a_files_address_does_not_get_its_names() {
     let workload = moved(&[]);
     let started = record(&["--", workload.path(), "jit", "300"]);
-    // A tick that comes right after the change can still be walked by the old mappings.
-    for (recording, stale_ticks) in [(started, 2), (attach(workload.start(&["jit", "0"])), 0)] {
+    for recording in [started, attach(workload.start(&["jit", "0"]))] {
         recording.folded.assert_at_least(80.0, "dispatch;[unnamed jit code]");
-        assert!(recording.folded.with("churn").total() <= stale_ticks, "{}", recording.folded);
+        assert_eq!(recording.folded.with("churn").total(), 0, "{}", recording.folded);
     }
 }
 
