@@ -73,6 +73,8 @@ static int replace(const char *how) {
 
 __attribute__((noipa)) int run(const char *how, long ms) {
     if (replace(how)) return 1;
+    /* Until the profiler has read of the change, a sample can take the old name. */
+    if (!strcmp(how, "jit")) usleep(200000);
     if (!strcmp(how, "fork") && fork()) return wait(NULL) < 0;
     if (!ms) {
         puts("ready");

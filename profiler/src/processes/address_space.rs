@@ -8,6 +8,8 @@ use crate::procfs::{MappedFile, Region, Regions};
 /// Beyond the kernel's default limit on mappings.
 const MAX_MAPPINGS: usize = 1 << 16;
 const MAX_RELATIVES: usize = 4;
+/// Code that has stayed this long in the place of other code is taken to stay.
+const SETTLING_NS: u64 = 1_000_000_000;
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -22,6 +24,8 @@ pub struct Origin {
     pub region: Region,
     /// 0 if it was made before we looked.
     pub since_ns: u64,
+    /// Whether it took the place of a file's code, as a reloaded plugin does.
+    is_swap: bool,
     pub backing: OnceLock<Backing>,
     /// The mappings of files that it replaced or lies between. It may hold a copy of their code.
     pub relatives: OnceLock<Box<[Region]>>,
@@ -50,20 +54,34 @@ impl Origin {
         }
     }
 
+    /// Whether it may soon be swapped again. The kernel hears of that too late, so it is not told
+    /// of such code.
+    pub fn is_unsettled(&self, time_ns: u64) -> bool {
+        self.is_swap && !self.holds_moved_code() && time_ns < self.since_ns + SETTLING_NS
+    }
+
+    fn is_swapped_for(&self, new: &Region) -> bool {
+        let bias = |region: &Region| region.start.wrapping_sub(region.offset);
+        match self.region.file.inode {
+            0 => self.is_swap && new.file.inode != 0,
+            _ => self.region.file != new.file || bias(&self.region) != bias(new),
+        }
+    }
+
     fn holds_moved_code(&self) -> bool {
         matches!(self.backing.get(), Some(Backing::Moved(_)))
     }
 }
 
 impl Mapping {
-    fn new(region: Region, since_ns: u64) -> Self {
+    fn new(region: Region, since_ns: u64, is_swap: bool) -> Self {
         let Region { start, end, offset, .. } = region;
         let (backing, relatives) = Default::default();
         Self {
             start,
             end,
             offset,
-            origin: Arc::new(Origin { region, since_ns, backing, relatives }),
+            origin: Arc::new(Origin { region, since_ns, is_swap, backing, relatives }),
         }
     }
 
@@ -147,7 +165,8 @@ impl AddressSpace {
         {
             return false;
         }
-        let new = Mapping::new(region, time_ns);
+        let is_swap = old.iter().any(|old| old.origin.is_swapped_for(&region));
+        let new = Mapping::new(region, time_ns, is_swap);
         let inherited = old.iter().filter_map(|old| old.origin.relatives.get()).flatten();
         new.origin.relate_to(old.iter().map(|old| &old.origin.region).chain(inherited));
         Arc::make_mut(&mut self.replaced)
@@ -164,7 +183,7 @@ impl AddressSpace {
         let mut added = Vec::new();
         let mut files = Vec::from_iter(code.iter().chain(&data).filter(|it| it.file.inode != 0));
         files.sort_by_key(|region| region.start);
-        for whole in code.iter().map(|region| Mapping::new(region.clone(), 0)) {
+        for whole in code.iter().map(|region| Mapping::new(region.clone(), 0, false)) {
             let relate =
                 |origin: &Origin| origin.relate_to(neighbours(&files, &whole.origin.region));
             relate(&whole.origin);
@@ -228,6 +247,18 @@ mod tests {
         let at = |address, time_ns| inode_and_offset(&space, address, time_ns);
         assert_eq!([at(130, 5), at(130, 15), at(130, 25)], [None, Some((1, 30)), Some((2, 10))]);
         assert_eq!([at(110, 25), at(160, 25), at(200, 25)], [Some((1, 10)), Some((1, 60)), None]);
+    }
+
+    #[test]
+    fn only_code_that_lately_replaced_other_code_is_unsettled() {
+        let mut space = AddressSpace::default();
+        let unsettled = [0, 1, 1, 2, 0, 1].map(|inode| {
+            space.map(region(100, 200, inode), 10);
+            let origin = &space.mappings()[0].origin;
+            assert!(!origin.is_unsettled(10 + SETTLING_NS));
+            origin.is_unsettled(11)
+        });
+        assert_eq!(unsettled, [false, false, false, true, true, true]);
     }
 
     #[test]

@@ -169,6 +169,12 @@ impl<'a> View<'a> {
         self.frame_in(mapping, &backing, address)
     }
 
+    /// Whether the code at `address` has only just taken the place of other code.
+    pub fn is_unsettled(&self, address: u64) -> bool {
+        let mapping = self.space.at(address, u64::MAX);
+        mapping.is_some_and(|mapping| mapping.origin.is_unsettled(self.time_ns))
+    }
+
     /// Whether [`Self::spans`] gave all of the program's code.
     pub fn are_spans_complete(&self) -> bool {
         self.is_complete && self.space.mappings().iter().all(|it| it.origin.backing.get().is_some())

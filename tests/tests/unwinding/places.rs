@@ -58,6 +58,20 @@ fn a_jit_at_a_files_address_does_not_get_its_names() {
 }
 
 #[test]
+fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
+    let [left, right] = ["-DENTRY=left", "-DENTRY=right"]
+        .map(|entry| Workload::c("swapped.c", &["-shared", "-fPIC", entry]));
+    let loader = Workload::c("swapped.c", &[]);
+    for rate in ["199", "997"] {
+        let folded = record(&["-F", rate, "--", loader.path(), left.path(), right.path()]).folded;
+        for (own, other) in [("left", "right"), ("right", "left")] {
+            assert_eq!(folded.with(&format!("visit_{own};{other}")).total(), 0, "{folded}");
+            folded.whole().assert_at_least(20.0, &format!("visit_{own};{own}"));
+        }
+    }
+}
+
+#[test]
 fn libraries_inside_another_file() {
     let loader = Workload::c("archived.c", &[]);
     // What comes first is no ELF file, or is another one.
