@@ -21,7 +21,7 @@ pub mod kind {
     pub const STALE: u64 = 3;
     /// The identity is the frame's type.
     pub const TYPED: u64 = 4;
-    /// Only the code at the pc can say what this is.
+    /// A frame with no function. It counts only if the code at the pc is a regular expression's.
     pub const CODE: u64 = 5;
 }
 
@@ -248,8 +248,12 @@ fn built(workspace: &mut Workspace, target: &mut impl Target) {
     describe_function(workspace, function, kind::FUNCTION, target);
     let Workspace { description, activation, v8: recent, site, wants_lines, .. } = workspace;
     if site.kind == 0 {
+        // The collector has moved the function and freed its page, or that page is swapped out.
+        let is_out_of_reach = function & TAG != 0 && !activation.is_interrupted();
+        if is_jit || is_out_of_reach {
+            site.set(if is_out_of_reach { kind::STALE } else { kind::CODE }, 0, 0);
+        }
         if is_jit {
-            site.set(kind::CODE, 0, 0);
             (site.pc, site.detail) = (activation.pc, follow(target, activation.pc, 0));
         }
         return;

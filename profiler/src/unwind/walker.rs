@@ -56,12 +56,18 @@ impl Walker {
     ) -> Option<Sighting> {
         let code = LiveMemory::new(&miss.program);
         let description = self.inspectors.description(&miss.program);
-        let mut walked = Walked { walker: self, view, stack, code, sighting: None };
+        let mut walked =
+            Walked { walker: self, view, stack, code, sighting: None, is_stale: false };
         if let Some(description) = description {
             let mut workspace = bytemuck::zeroed_box::<Workspace>();
             (workspace.description, workspace.site.program) = (description, miss.program);
             workspace.wants_lines = walked.walker.scripts.wants_lines.into();
+            let start = (miss.cursor, miss.stack);
             steps::finish(&mut workspace, &mut miss.cursor, &mut miss.stack, &mut walked);
+            if walked.is_stale {
+                (miss.cursor, miss.stack) = start;
+                steps::finish(&mut workspace, &mut miss.cursor, &mut miss.stack, &mut walked);
+            }
         } else {
             while miss.cursor.advance(&mut miss.stack, &mut walked) == Progress::More {}
         }
@@ -81,6 +87,7 @@ impl Walker {
         let is_current = match self.cache.frame(program.key, pc) {
             None => false,
             Some(Mapped::At(_)) => true,
+            Some(Mapped::Outside(UNKNOWN_SIZE)) if view.is_unsettled(pc) => true,
             Some(Mapped::Outside(known)) => known == size && view.frame(pc).is_none(),
         };
         let lacks_runtime = |(_, key)| key != NO_RUNTIME && self.cache.programs.find(key).is_none();
@@ -89,13 +96,15 @@ impl Walker {
             if is_current || !view.refresh() {
                 return;
             }
-            let spans = view.spans();
-            let size = if view.are_spans_complete() { size } else { UNKNOWN_SIZE };
+            let mut spans = view.spans();
             let runtime_key = self
                 .scripts
                 .sight_among(&spans)
                 .and_then(|it| self.publish_runtime(&it, program, view))
                 .unwrap_or(NO_RUNTIME);
+            let held_back = spans.extract_if(.., |span| view.is_unsettled(span.start)).count();
+            let size =
+                if view.are_spans_complete() && held_back == 0 { size } else { UNKNOWN_SIZE };
             if view
                 .if_unchanged(|| self.cache.write_mappings(program.key, size, runtime_key, spans))
             {
@@ -161,6 +170,9 @@ struct Walked<'a, M> {
     stack: M,
     code: LiveMemory,
     sighting: Option<Sighting>,
+    /// Whether a frame of a copy no longer matched the runtime's memory. Then any other may lead
+    /// to a function that has taken its own one's place, so none is named.
+    is_stale: bool,
 }
 
 impl<M: Memory> Memory for Walked<'_, M> {
@@ -198,7 +210,9 @@ impl<M: WalkedStack> Target for Walked<'_, M> {
     }
 
     fn announce(&mut self, site: &mut Site) -> bool {
-        self.walker.inspectors.name(site)
+        let is_named = !self.is_stale && self.walker.inspectors.name(site);
+        self.is_stale |= M::IS_COPY && !is_named;
+        is_named
     }
 
     fn is_copy(&self) -> bool {

@@ -136,6 +136,8 @@ fn code_that_is_collected_never_lends_its_name() {
             numbers.iter().any(|&it| it != numbers[0]) || frames.iter().any(|it| it == other_caller)
         });
         assert_eq!(wrong.total(), 0, "{wrong}");
+        // A frame that could not be named leaves a mark.
+        generated.whole().assert_at_least(100.0, "<module>;*;repeat;churn");
         let seen = generated.stacks.iter().map(|(frames, _)| numbers(frames)[0]);
         let seen = std::collections::BTreeSet::from_iter(seen);
         assert!(seen.len() >= 20, "{seen:?}");

@@ -19,7 +19,7 @@ use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::v8::{Instance, kind};
 use regex::bytes::Regex;
 
-use code::{Code, CodeFinder};
+use code::{Code, CodeFinder, Optimised};
 use constants::Constants;
 use functions::{Function, Functions};
 use objects::Objects;
@@ -178,14 +178,11 @@ impl Process {
         let mut offset = (is_sure && site.pc == 0).then_some(site.detail);
         match code {
             Some(Code::RegularExpression) if !is_sure => return Some(label(REGULAR_EXPRESSION)),
-            Some(Code::Optimised(code)) if !is_sure || code.shared == site.subject => {
-                let places = code.places(objects).unwrap_or(vec![(code.shared, None)]);
-                let mut calls = Vec::new();
-                for (shared, position) in places.into_iter().rev() {
-                    let function = self.functions.get(shared, objects)?;
-                    calls.extend(self.call(&function, position));
-                }
-                return Some(calls);
+            // By now, another function's code may have taken the address.
+            Some(Code::Optimised(code))
+                if self.functions.get(code.shared, objects)?.identity == site.identity =>
+            {
+                return self.optimised_calls(&code, objects);
             }
             Some(Code::Baseline(code)) => {
                 running_bytecode = Some(code.bytecode);
@@ -203,6 +200,26 @@ impl Process {
         let position =
             offset.zip(bytecode).and_then(|(at, code)| code::source_position(code, at, objects));
         Some(Vec::from_iter(self.call(&function, position)))
+    }
+
+    fn optimised_calls(
+        &mut self,
+        code: &Optimised,
+        objects: &mut Objects<'_, '_>,
+    ) -> Option<Vec<Call>> {
+        let places = code.places(objects).unwrap_or(vec![(code.shared, None)]);
+        let mut calls = Vec::new();
+        for &(shared, position) in places.iter().rev() {
+            let function = self.functions.get(shared, objects)?;
+            calls.extend(self.call(&function, position));
+        }
+        // An inlined function has no identity to check. If the code still points to it, the
+        // collector has not moved it meanwhile.
+        if places.len() > 1 {
+            objects.memory.forget();
+            (code.places(objects)? == places).then_some(())?;
+        }
+        Some(calls)
     }
 
     /// `position` is an offset in the function's script.

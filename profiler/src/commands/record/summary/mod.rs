@@ -123,7 +123,7 @@ fn print_warnings(profile: &Profile, accounting: &Accounting, config: &Config, b
                 "there were too many blocked threads to read in time; record for longer, or narrow the targets"
             }
             Reason::ScriptFramesUnread => {
-                "they came before the runtime was recognised; record for longer"
+                "they came before the runtime was recognised, or its collector moved them; record for longer"
             }
             Reason::CorruptScriptFrames => "see docs/languages.md",
             _ => "see docs/unwinding.md",
