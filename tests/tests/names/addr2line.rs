@@ -1,13 +1,15 @@
-//! Names, lines and inlined frames agree with binutils' `addr2line -fi`.
+//! Names, lines and inlined frames agree with `addr2line -fi`: binutils', or else LLVM's.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 
 use profiler_tests::{Workload, record, succeed};
 
 use crate::languages::{cpp, rust};
 
-const LEAST_ADDRESSES: usize = 1000;
+const LEAST_ADDRESSES: usize = 10_000;
+const MOST_ADDRESSES: usize = 30_000;
 
 /// Innermost first.
 type Frames = Vec<Frame>;
@@ -26,10 +28,10 @@ impl Frame {
     }
 }
 
-/// A name without what demanglers spell differently: whatever is in brackets, return types, and
-/// the abbreviations of the standard library's streams.
+/// A name without what demanglers spell differently: whatever is in brackets, return types,
+/// `.cold`, and the abbreviations of the standard library's streams.
 fn outline(name: &str) -> String {
-    let name = name.replace("std::basic_", "std::");
+    let name = name.replace("std::basic_", "std::").replace(".cold", "");
     let (name, operator) = name.split_once("operator").unwrap_or((&name, ""));
     let mut depth = 0;
     let outside = name.replace("->", "").chars().fold(String::new(), |mut outside, c| {
@@ -48,10 +50,34 @@ fn stdout(command: &mut Command) -> String {
     String::from_utf8(succeed(command).stdout).unwrap()
 }
 
-/// The sampled addresses in the workload's own file, as Go's pprof reads them from our profile.
+/// Records stacks through instructions from all over the workload, the same ones in every run.
+fn record_everywhere(workload: &Workload, saved: &Path) {
+    let listing = ["--disassemble", "--no-show-raw-insn", "--section=.text", workload.path()];
+    let listing = stdout(Command::new("objdump").args(listing));
+    let instructions = listing.lines().filter_map(|line| line.split_once(":\t"));
+    let is_padding =
+        |text: &str| ["nop", "xchg   %ax,%ax", "int3"].iter().any(|it| text.contains(it));
+    let addresses = instructions.filter(|(_, text)| !is_padding(text)).map(|(address, _)| address);
+    let list = workload.dir().join("addresses");
+    let addresses = Vec::from_iter(addresses);
+    let spread = addresses.iter().step_by(addresses.len().div_ceil(MOST_ADDRESSES)).copied();
+    std::fs::write(&list, Vec::from_iter(spread).join("\n")).unwrap();
+
+    let flags = ["-shared", "-fPIC", "-fno-omit-frame-pointer"];
+    let visitor = Workload::c("names/everywhere.c", &flags);
+    let (preload, list) =
+        (format!("LD_PRELOAD={}", visitor.path()), format!("ADDRESSES={}", list.display()));
+    let flags = ["-e", "page-faults", "-c", "1", "--unwind=fp", "--lines", "-o"];
+    record(
+        &[&flags[..], &[saved.to_str().unwrap(), "--", "env", &preload, &list, workload.path()]]
+            .concat(),
+    );
+}
+
+/// The addresses in the workload's own file, as Go's pprof reads them from our profile.
 fn ours(workload: &Workload) -> BTreeMap<u64, Frames> {
     let saved = workload.dir().join("profile.pb.gz");
-    record(&["-F", "9973", "--lines", "-o", saved.to_str().unwrap(), "--", workload.path(), "mix"]);
+    record_everywhere(workload, &saved);
     let raw =
         stdout(Command::new("go").args(["tool", "pprof", "-raw", "-symbolize=none"]).arg(saved));
     let (locations, mappings) =
@@ -76,8 +102,12 @@ fn ours(workload: &Workload) -> BTreeMap<u64, Frames> {
     found
 }
 
-fn theirs<'a>(workload: &Workload, addresses: impl Iterator<Item = &'a u64>) -> Vec<Frames> {
-    let mut addr2line = Command::new("addr2line");
+fn theirs<'a>(
+    tool: &str,
+    workload: &Workload,
+    addresses: impl Iterator<Item = &'a u64>,
+) -> Vec<Frames> {
+    let mut addr2line = Command::new(tool);
     addr2line.args(["-afiC", "-e", workload.path()]).args(addresses.map(|at| format!("{at:#x}")));
     let frames = |answer: &str| {
         let lines: Vec<_> = answer.lines().skip(1).collect();
@@ -90,13 +120,17 @@ fn theirs<'a>(workload: &Workload, addresses: impl Iterator<Item = &'a u64>) -> 
 #[track_caller]
 fn assert_agreement(workload: &Workload) {
     let ours = ours(workload);
-    let theirs = theirs(workload, ours.keys());
-    assert!(ours.len() >= LEAST_ADDRESSES, "only {} addresses were sampled", ours.len());
+    let theirs = theirs("addr2line", workload, ours.keys());
+    assert!(ours.len() >= LEAST_ADDRESSES, "only {} addresses were recorded", ours.len());
     assert_eq!(ours.len(), theirs.len());
     let inlined = theirs.iter().filter(|frames| frames.len() > 1).count();
     assert!(inlined * 2 > ours.len(), "only {inlined} addresses have inlined frames");
 
-    let differences: Vec<_> = ours.iter().zip(&theirs).filter(|((_, a), b)| a != b).collect();
+    // binutils 2.40 gives the unit's own file for lines in the first file of a DWARF 5 table.
+    let mut differences: Vec<_> = ours.iter().zip(&theirs).filter(|((_, a), b)| a != b).collect();
+    differences.retain(|((address, ours), _)| {
+        self::theirs("llvm-addr2line", workload, [*address].into_iter())[0] != **ours
+    });
     let some = &differences[..differences.len().min(5)];
     assert!(differences.is_empty(), "{} of {} differ: {some:#x?}", differences.len(), ours.len());
     println!("{} addresses agree, {inlined} of them with inlined frames", ours.len());
