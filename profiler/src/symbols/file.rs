@@ -113,7 +113,8 @@ impl ParsedFile {
             let symbol = symbol_at(address).or_else(|| {
                 let is_vdso = file.path() == Path::new(VDSO);
                 symbol_at(is_vdso.then(|| vdso::wrapper_of(file, &self.exports, address))??)
-            })?;
+            });
+            let symbol = symbol.or_else(|| plt.is_header(address).then(|| ".plt".into()))?;
             // Neighbouring addresses are mostly in one function, so its name is demangled once.
             if previous.0 != symbol {
                 let is_own_name = possible_parent(&symbol).is_some_and(|it| !has_function(it));

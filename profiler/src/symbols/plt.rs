@@ -82,6 +82,12 @@ impl<'a> Plt<'a> {
         targets
     }
 
+    /// Whether `address` is in the code that all stubs share, which has no symbol in any file.
+    pub fn is_header(&self, address: u64) -> bool {
+        self.sections.iter().any(|(range, _)| range.contains(&address))
+            && self.slot_of(address).is_none()
+    }
+
     fn slot_of(&self, address: u64) -> Option<u64> {
         let (range, code) = self.sections.iter().find(|(range, _)| range.contains(&address))?;
         match arch::plt::stub_at(code, range.start, address - range.start)? {

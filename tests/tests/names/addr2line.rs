@@ -1,15 +1,14 @@
 //! Names, lines and inlined frames agree with `addr2line -fi`: binutils', or else LLVM's.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::process::Command;
 
-use profiler_tests::{Workload, record, succeed};
+use profiler_tests::{Workload, succeed};
 
+use crate::everywhere;
 use crate::languages::{cpp, rust};
 
 const LEAST_ADDRESSES: usize = 10_000;
-const MOST_ADDRESSES: usize = 30_000;
 
 /// Innermost first.
 type Frames = Vec<Frame>;
@@ -50,34 +49,10 @@ fn stdout(command: &mut Command) -> String {
     String::from_utf8(succeed(command).stdout).unwrap()
 }
 
-/// Records stacks through instructions from all over the workload, the same ones in every run.
-fn record_everywhere(workload: &Workload, saved: &Path) {
-    let listing = ["--disassemble", "--no-show-raw-insn", "--section=.text", workload.path()];
-    let listing = stdout(Command::new("objdump").args(listing));
-    let instructions = listing.lines().filter_map(|line| line.split_once(":\t"));
-    let is_padding =
-        |text: &str| ["nop", "xchg   %ax,%ax", "int3"].iter().any(|it| text.contains(it));
-    let addresses = instructions.filter(|(_, text)| !is_padding(text)).map(|(address, _)| address);
-    let list = workload.dir().join("addresses");
-    let addresses = Vec::from_iter(addresses);
-    let spread = addresses.iter().step_by(addresses.len().div_ceil(MOST_ADDRESSES)).copied();
-    std::fs::write(&list, Vec::from_iter(spread).join("\n")).unwrap();
-
-    let flags = ["-shared", "-fPIC", "-fno-omit-frame-pointer"];
-    let visitor = Workload::c("names/everywhere.c", &flags);
-    let (preload, list) =
-        (format!("LD_PRELOAD={}", visitor.path()), format!("ADDRESSES={}", list.display()));
-    let flags = ["-e", "page-faults", "-c", "1", "--unwind=fp", "--lines", "-o"];
-    record(
-        &[&flags[..], &[saved.to_str().unwrap(), "--", "env", &preload, &list, workload.path()]]
-            .concat(),
-    );
-}
-
 /// The addresses in the workload's own file, as Go's pprof reads them from our profile.
 fn ours(workload: &Workload) -> BTreeMap<u64, Frames> {
     let saved = workload.dir().join("profile.pb.gz");
-    record_everywhere(workload, &saved);
+    everywhere::record(workload, ".text", &["--lines", "-o", saved.to_str().unwrap()]);
     let raw =
         stdout(Command::new("go").args(["tool", "pprof", "-raw", "-symbolize=none"]).arg(saved));
     let (locations, mappings) =

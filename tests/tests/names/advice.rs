@@ -25,10 +25,6 @@ fn works_or_names(limit: &str, mut command: Command, workload: &Workload) -> boo
         output.status.code().is_some() && (works || said.contains(limit)),
         "{command:?}: {said}"
     );
-    // One or two samples may fall in a stub of libc's that has no name under any limit.
-    let is_chance =
-        |line: &&str| (1..5).any(|share| line.contains(&format!("frames in {share}% of")));
-    let said = String::from_iter(said.split_inclusive('\n').filter(|line| !is_chance(line)));
     for wrong in ["report it", "with -g", "debug symbols", "panicked"] {
         assert!(!said.contains(wrong), "{command:?}: {said}");
     }

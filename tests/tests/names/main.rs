@@ -5,6 +5,7 @@ mod advice;
 mod dead_mount;
 mod debug_files;
 mod debuginfod;
+mod everywhere;
 mod hostile;
 mod images;
 mod jit;

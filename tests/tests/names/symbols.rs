@@ -62,9 +62,14 @@ fn the_vdso_and_each_linkers_plt_stubs_have_names() {
         let in_stubs =
             folded.with("main;labs@plt").total() + folded.with("main;strlen@plt").total();
         assert!(in_stubs > 2, "{flags:?}:\n{folded}");
-        // The PLT's header has no name, and runs once for each function that is bound lazily.
-        assert!(folded.with("main").mentioning("stubs+0x").total() <= 2, "{flags:?}:\n{folded}");
+        assert_eq!(folded.with("main").mentioning("stubs+0x").total(), 0, "{flags:?}:\n{folded}");
     }
+}
+
+#[test]
+fn the_code_that_binds_a_stub_has_a_name() {
+    let folded = everywhere::record(&Workload::c("names/stubs.c", &[]), ".plt", &[]).folded;
+    assert_eq!(folded.with("labs@plt;*;.plt;.plt;visit").total(), 1, "{folded}");
 }
 
 #[test]
