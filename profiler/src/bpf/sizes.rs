@@ -69,7 +69,13 @@ impl Sizes {
             stack_ring_bytes: (cpus * 256 * KIB)
                 .clamp(if ticks_a_second.is_some() { MIB / 2 } else { MIB }, 16 * MIB)
                 .next_power_of_two(),
-            copy_ring_bytes: (cpus * MIB).clamp(4 * MIB, 64 * MIB).next_power_of_two(),
+            // Switches, faults and probes come in bursts, and so do their misses.
+            copy_ring_bytes: (cpus * MIB)
+                .clamp(
+                    if ticks_a_second.is_some_and(|it| it <= 1000) { 2 * MIB } else { 4 * MIB },
+                    64 * MIB,
+                )
+                .next_power_of_two(),
             record_ring_bytes: 512 * KIB,
         }
     }

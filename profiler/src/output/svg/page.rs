@@ -2,6 +2,7 @@
 //! search in a browser. The script is in `page/src/svg`.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::{self, Write};
 
 use quick_xml::escape::partial_escape as escape;
@@ -116,9 +117,9 @@ fn write_box<T>(
     [left, width]: [f64; 2],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let y = 1 - ((node.depth + 1) * ROW_HEIGHT) as i64;
+    let (left, y) = (Percent(left), 1 - ((node.depth + 1) * ROW_HEIGHT) as i64);
     write!(out, "<g><title>{} ({})</title>", escape(name), escape(&details))?;
-    write!(out, r#"<rect x="{left:.4}%" y="{y}" width="{width:.4}%" height="15" "#)?;
+    write!(out, r#"<rect x="{left}" y="{y}" width="{}" height="15" "#, Percent(width))?;
     if width >= OUTLINED_FROM {
         write!(out, r#"class="wide" "#)?;
     }
@@ -130,9 +131,19 @@ fn write_box<T>(
     write!(out, r#"data-at="{from} {to} {}"/>"#, node.depth)?;
     if let room @ 1.. = label_room(width) {
         let label = escape(fit(name, room));
-        write!(out, r#"<text x="{left:.4}%" dx="3" y="{}">{label}</text>"#, y + 11)?;
+        write!(out, r#"<text x="{left}" dx="3" y="{}">{label}</text>"#, y + 11)?;
     }
     writeln!(out, "</g>")
+}
+
+/// Written with four decimals. `{:.4}` would take half of the time of drawing.
+struct Percent(f64);
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let millionths = (self.0 * 1e4).round() as u32;
+        write!(f, "{}.{:04}%", millionths / 10_000, millionths % 10_000)
+    }
 }
 
 /// How many characters fit in a box that is `percent` wide; 0 if too few to say anything.
