@@ -198,7 +198,9 @@ fn code_that_is_unloaded_never_lends_its_name() {
 fn launched_as_the_command_and_with_a_perf_map() {
     let command = ["-cp", CLASSES.path(), "shop.Shares", "300"];
     let folded = record(&[&["--", DEBIAN][..], &command].concat()).folded;
-    assert_mostly(&folded.mentioning("shop.Shares."), 97.0, "start_thread;*;shop.Shares.main_[j]");
+    // The class's initialiser runs before `main`, for as long as loading its classes takes.
+    let in_main = folded.filter(|frames| !frames.iter().any(|it| it.contains("Shares.<clinit>")));
+    assert_mostly(&in_main.mentioning("shop.Shares."), 97.0, "start_thread;*;shop.Shares.main_[j]");
     folded.assert_at_least(10.0, "shop.Shares$Till.sixty_[j]");
 
     let flags = ["--", DEBIAN, "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"];
