@@ -27,10 +27,12 @@ pub fn run(all_versions: bool) -> Result<()> {
 
 fn on_this_kernel(variables: &[(&str, String)]) -> Result<()> {
     announce("building");
+    // These first, so that no unoptimised build of the binary can take the release one's place.
+    let tests = cargo::build_tests(Cpu::HOST, Profile::Release, &[])?;
     let static_profiler = cargo::build_static_profiler(Cpu::HOST)?;
     let profiler = cargo::build_profiler(Profile::Release)?;
     let mut failed = Vec::new();
-    for test in cargo::build_tests(Cpu::HOST, Profile::Release, &[])? {
+    for test in tests {
         announce(&format!("testing {}", test.name));
         let mut run = command(&test.path);
         if test.package_dir == workspace().join("tests") {

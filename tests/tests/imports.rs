@@ -1,4 +1,4 @@
-//! Imports between the modules of `src` point one way.
+//! Imports between the modules of `profiler/src` point one way.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -112,7 +112,7 @@ impl Imports {
 }
 
 fn src() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../profiler/src")
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
