@@ -3,7 +3,7 @@
 //! The kernel credits a wait when it ends, and user space credits open ones at each drain. Each
 //! takes the time it credits out of [`Thread::credited_until`] atomically, so none is counted twice.
 
-use crate::arch::KERNEL_IMAGE_START;
+use crate::arch::is_in_kernel_image;
 use crate::count::{Circumstances, CountKey, Labels, Leaf, Name, State};
 use crate::stack::StackId;
 use crate::word::Word;
@@ -121,7 +121,7 @@ impl Thread {
         let name = |words: &[Word; 2]| Name([words[0].get(), words[1].get()]);
         let object = self.object.get();
         // Only locks in the kernel's image and modules have names.
-        let lock = if object >= KERNEL_IMAGE_START { object } else { 0 };
+        let lock = if is_in_kernel_image(object) { object } else { 0 };
         Labels {
             process_name: name(&self.process_name),
             thread_name: name(&self.thread_name),
@@ -135,7 +135,7 @@ impl Thread {
     #[inline(always)]
     pub fn lock(&self) -> u64 {
         let (is_runnable, object) = (self.state.get() == State::Runnable as u64, self.object.get());
-        if is_runnable || (self.is_spinning() && object < KERNEL_IMAGE_START) { 0 } else { object }
+        if is_runnable || (self.is_spinning() && !is_in_kernel_image(object)) { 0 } else { object }
     }
 }
 

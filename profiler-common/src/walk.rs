@@ -66,7 +66,7 @@ impl Cursor {
         rule.is_plain()
             && !self.is_leaf_only()
             && stack.has_room()
-            && self.step(rule, process).is_ok()
+            && self.step(rule, process) == Ok(Progress::More)
             && stack.push(frame)
     }
 }

@@ -128,7 +128,7 @@ impl Task {
     /// The thread's control block, which glibc and musl put just above its stack.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
-        self.0.field(setting!(offsets.task_thread_pointer))
+        crate::arch::thread_pointer(self.0.field(setting!(offsets.task_thread_pointer)))
     }
 
     /// A uprobe runs a copy of the instruction that it replaced. If `pc` is in such a copy, this is

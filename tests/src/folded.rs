@@ -57,7 +57,8 @@ impl Folded {
 
 fn holds(mut frames: &[String], chain: &str) -> bool {
     chain.split(";*;").all(|run| {
-        let run: Vec<_> = run.split(';').collect();
+        let on_this_cpu = |frame| if frame == "_start" { crate::START } else { frame };
+        let run: Vec<_> = run.split(';').map(on_this_cpu).collect();
         let found = frames.windows(run.len()).position(|window| window == run);
         found.map(|start| frames = &frames[start + run.len()..]).is_some()
     })

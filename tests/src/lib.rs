@@ -25,11 +25,23 @@ pub use workload::{Running, Workload, workloads_dir};
 
 /// The kernel's frame under every system call.
 pub const SYSTEM_CALL_ENTRY: &str =
-    if cfg!(target_arch = "aarch64") { "el0_svc_[k]" } else { "do_syscall_64_[k]" };
+    by_cpu("do_syscall_64_[k]", "el0_svc_[k]", "system_call_exception_[k]");
 
 /// How the name of each system call's own function starts.
-pub const SYSTEM_CALL_PREFIX: &str =
-    if cfg!(target_arch = "aarch64") { "__arm64_sys_" } else { "__x64_sys_" };
+pub const SYSTEM_CALL_PREFIX: &str = by_cpu("__x64_sys_", "__arm64_sys_", "sys_");
+
+/// The main thread's outermost frame. On POWER, `_start` jumps to the C library and leaves no frame.
+pub const START: &str = by_cpu("_start", "_start", "__libc_start_main");
+
+pub const fn by_cpu<T: Copy>(x86_64: T, arm64: T, ppc64le: T) -> T {
+    if cfg!(target_arch = "aarch64") {
+        arm64
+    } else if cfg!(target_arch = "powerpc64") {
+        ppc64le
+    } else {
+        x86_64
+    }
+}
 
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, slack: f64) {

@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
             Elf64_Phdr part;
             off_t at = start + header.e_phoff + i * sizeof part;
             if (pread(file, &part, sizeof part, at) < 0) return 1;
-            size_t slack = part.p_offset % 4096;
+            size_t slack = part.p_offset % getpagesize();
             if (part.p_type == PT_LOAD && part.p_flags & PF_X)
                 mmap(base + part.p_vaddr - slack, part.p_filesz + slack, PROT_READ | PROT_EXEC,
                      MAP_PRIVATE | MAP_FIXED, file, start + part.p_offset - slack);

@@ -22,6 +22,21 @@
 #define CALL_WITH_FRAME "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
 /* Python's trampoline has a frame record here. */
 #define BARE_CALL CALL_WITH_FRAME
+#elif defined __powerpc64__
+#define CALLEE_SAVED "r27", "r28", "r29", "r30", "r31"
+#define CALL_FOREVER "0: addis 2, 12, .TOC.-0b@ha\naddi 2, 2, .TOC.-0b@l\n.localentry no_return, 8\n" \
+    "mflr 0\nstd 0, 16(1)\nstdu 1, -32(1)\n.cfi_def_cfa_offset 32\n.cfi_offset lr, 16\nbl forever\n"
+#define FLUSH_STUB ""
+/* mflr r0; std r0, 16(r1); stdu r1, -32(r1); mr r12, r3; mtctr r12; bctrl;
+ * addi r1, r1, 32; ld r0, 16(r1); mtlr r0; blr */
+#define CALL_WITH_FRAME \
+    "\xa6\x02\x08\x7c\x10\x00\x01\xf8\xe1\xff\x21\xf8\x78\x1b\x6c\x7c\xa6\x03\x89\x7d\x21\x04\x80\x4e" \
+    "\x20\x00\x21\x38\x10\x00\x01\xe8\xa6\x03\x08\x7c\x20\x00\x80\x4e"
+/* Whatever calls must keep the back chain. */
+#define BARE_CALL CALL_WITH_FRAME
+#define RETURN "blr"
+/* It is in the caller's frame. */
+#define RETURN_ADDRESS (*(unsigned long **)__builtin_frame_address(0) + 2)
 #else
 #define CALLEE_SAVED "rbx", "r12", "r13", "r14", "r15"
 #define CALL_FOREVER "push %rax\n.cfi_adjust_cfa_offset 8\ncall forever\n"
@@ -30,6 +45,11 @@
 #define CALL_WITH_FRAME "\x55\x48\x89\xe5\xff\xd7\x5d\xc3"
 /* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
 #define BARE_CALL "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3"
+#endif
+
+#ifndef __powerpc64__
+#define RETURN "ret"
+#define RETURN_ADDRESS ((unsigned long *)__builtin_frame_address(0) + 1)
 #endif
 
 #define FRAME __attribute__((noinline, noclone, no_icf))
@@ -102,9 +122,9 @@ void no_return(void);
 __asm__(".text\n.globl no_return\n.type no_return,@function\nno_return:\n.cfi_startproc\n"
         CALL_FOREVER ".cfi_endproc\n"
         ".size no_return,.-no_return\n"
-        ".globl never_ran\n.type never_ran,@function\nnever_ran:\n.cfi_startproc\nret\n"
+        ".globl never_ran\n.type never_ran,@function\nnever_ran:\n.cfi_startproc\n" RETURN "\n"
         ".cfi_endproc\n.size never_ran,.-never_ran\n"
-        ".globl bare_handler\n.type bare_handler,@function\nbare_handler:\n.cfi_startproc\nret\n"
+        ".globl bare_handler\n.type bare_handler,@function\nbare_handler:\n.cfi_startproc\n" RETURN "\n"
         ".cfi_endproc\n.size bare_handler,.-bare_handler\n");
 
 /* With LD_BIND_NOT=1, every one of these calls goes through the lazy binder. */
@@ -173,7 +193,7 @@ FRAME void jit(void) { burn_through(CALL_WITH_FRAME, sizeof CALL_WITH_FRAME); }
 FRAME void trampoline(void) { burn_through(BARE_CALL, sizeof BARE_CALL); }
 
 FRAME void corrupt(void) {
-    volatile unsigned long *return_address = (unsigned long *)__builtin_frame_address(0) + 1;
+    volatile unsigned long *return_address = RETURN_ADDRESS;
     unsigned long saved = *return_address;
     *return_address = (unsigned long)&sink;
     burn();

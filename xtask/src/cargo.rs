@@ -14,7 +14,12 @@ use crate::shell::{Run, command, target_dir};
 pub enum Profile {
     Dev,
     Release,
+    /// Nothing is optimised, which makes a cross build much shorter
+    Quick,
 }
+
+/// With `--release`, this reuses that profile's build scripts and macros.
+pub const QUICK: &str = "--config=profile.release.opt-level=0";
 
 pub struct Executable {
     pub name: String,
@@ -67,7 +72,11 @@ pub fn build_tests(cpu: Cpu, profile: Profile, selection: &[&str]) -> Result<Vec
 }
 
 fn executables(profile: Profile, build: &mut Command) -> Result<Vec<Executable>> {
-    build.args((profile == Profile::Release).then_some("--release"));
+    build.args(match profile {
+        Profile::Dev => &[][..],
+        Profile::Release => &["--release"],
+        Profile::Quick => &["--release", QUICK],
+    });
     let messages = build.arg("--message-format=json-render-diagnostics").read()?;
     let executable = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::cargo::cargo;
+use crate::cargo::{QUICK, cargo};
 use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, source_files, target_dir};
 use crate::{ebpf, packages, runtimes};
@@ -28,9 +28,16 @@ fn rust() -> Result<()> {
     let mut clippy = cargo();
     clippy.args(["clippy", "--locked", "--no-default-features"]).args(everything);
     clippy.args(DENY_WARNINGS).arg("--cfg=fuzzing").run()?;
-    Cpu::ALL
-        .into_iter()
-        .try_for_each(|cpu| ebpf::cargo_for_bpf("clippy", cpu)?.args(DENY_WARNINGS).run())
+    Cpu::ALL.into_iter().try_for_each(|cpu| ebpf::clippy(cpu, &DENY_WARNINGS))
+}
+
+/// Clippy on the user-space code for another CPU. That needs a cross build of the C libraries,
+/// which takes too long for `all`.
+pub fn foreign(cpu: Cpu) -> Result<()> {
+    let mut clippy = cargo();
+    clippy.args(["clippy", "--locked", "--package=profiler", "--package=profiler-tests"]);
+    cpu.aim(clippy.args(["--lib", "--bins", "--test=guest", "--test=unwinding"]))?;
+    clippy.args(["--release", QUICK]).args(DENY_WARNINGS).run()
 }
 
 fn c_and_cpp() -> Result<()> {

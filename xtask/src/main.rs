@@ -38,7 +38,11 @@ enum Task {
         all: bool,
     },
     /// Run only the formatters, linters and type checkers
-    Lint,
+    Lint {
+        /// Run only clippy, on the user-space code for this CPU
+        #[arg(long, value_enum)]
+        arch: Option<cpu::Cpu>,
+    },
     /// Rebuild the committed eBPF object
     BuildEbpf {
         /// Keep source lines for the verifier's log; such an object is not for committing
@@ -62,7 +66,7 @@ enum Task {
     /// Make a tarball, a .deb and an .rpm of the static binary in target/dist
     Dist {
         /// The CPUs to make them for
-        #[arg(long, value_enum, value_delimiter = ',', default_values = ["amd64", "arm64"])]
+        #[arg(long, value_enum, value_delimiter = ',', default_values = ["amd64", "arm64", "ppc64le"])]
         arch: Vec<cpu::Cpu>,
     },
 }
@@ -71,7 +75,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Run { args } => run(&args),
         Task::Test { all } => test::run(all),
-        Task::Lint => packages::install_for_tests().and_then(|()| lint::all()),
+        Task::Lint { arch: Some(cpu) } => lint::foreign(cpu),
+        Task::Lint { arch: None } => packages::install_for_tests().and_then(|()| lint::all()),
         Task::BuildEbpf { lines } => ebpf::build(lines),
         Task::Runtimes { all } => runtimes::print_variables(all),
         Task::PythonLayouts => python::layouts::write(),

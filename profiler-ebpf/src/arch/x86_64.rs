@@ -1,9 +1,9 @@
 //! The registers that the kernel saved on entry.
 
-use profiler_common::arch::{Cursor, FUTEX_CALLS};
+use profiler_common::arch::Cursor;
 
-use crate::sys::{self, Pointer};
-use crate::task::Task;
+use super::UserRegisters;
+use crate::sys;
 
 const USER_32_BIT_CODE_SEGMENT: u8 = 0x23;
 
@@ -23,22 +23,7 @@ mod word {
     pub const COUNT: usize = 21;
 }
 
-/// A task's user-mode registers.
-#[derive(Clone, Copy)]
-pub struct UserRegisters(Pointer);
-
 impl UserRegisters {
-    /// For the current task, or the one that an iterator was given.
-    #[inline(always)]
-    pub fn of(task: Task) -> Self {
-        Self(sys::user_registers(task))
-    }
-
-    #[inline(always)]
-    fn get(self, word: u32) -> u64 {
-        self.0.field(word * 8)
-    }
-
     #[inline(always)]
     pub fn start_walk(self, cursor: &mut Cursor) {
         for (register, word) in cursor.registers.iter_mut().zip(word::DWARF_ORDER) {
@@ -75,12 +60,6 @@ impl UserRegisters {
     #[inline(always)]
     pub fn is_in_system_call(self) -> bool {
         self.get(word::SYSTEM_CALL) as i32 >= 0
-    }
-
-    #[inline(always)]
-    pub fn is_in_futex_call(self) -> bool {
-        let call = self.get(word::SYSTEM_CALL);
-        call == FUTEX_CALLS[0] || call == FUTEX_CALLS[1] || call == FUTEX_CALLS[2]
     }
 }
 

@@ -25,6 +25,7 @@ struct KernelFrames<'a>(&'a mut Stack);
 impl Repeat for KernelFrames<'_> {
     #[inline(always)]
     fn round(&mut self) -> bool {
-        self.0.frames.get(self.0.depth()).copied().is_some_and(|frame| self.0.push(frame))
+        let frame = self.0.frames.get(self.0.depth()).copied();
+        frame.is_some_and(|frame| self.0.push(crate::arch::kernel_frame(frame, self.0)))
     }
 }

@@ -49,7 +49,11 @@ fn describe(cache: &Cache, scratch: &mut Scratch, mut runtime_key: u64) -> bool 
 fn call<S: Source>(source: &S, scratch: &mut Scratch) -> i32 {
     // The compiler cannot see that the other program writes here.
     let runtime = core::hint::black_box(scratch).script.description.runtime;
-    maps::call_runtime(S::runtimes(), source.context(), runtime as u32);
+    if profiler_common::arch::HAS_TAIL_CALLS {
+        maps::call_runtime(S::runtimes(), source.context(), runtime as u32);
+    } else {
+        walk::<runtimes::python::CPython>();
+    }
     core::hint::black_box(0)
 }
 

@@ -1,23 +1,29 @@
 //! All that user space knows about the CPU. Each CPU's module exports the same names.
 
 #[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "powerpc64", path = "powerpc64/mod.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod cpu;
 pub mod path;
 pub mod system_calls;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
+#[cfg(any(test, not(target_arch = "x86_64")))]
+mod words;
 
 pub use cpu::*;
 
 /// What a PLT stub does.
 #[derive(Debug, PartialEq)]
+#[allow(dead_code, reason = "no CPU has every kind")]
 pub enum Stub {
     JumpsThrough {
         slot: u64,
     },
-    #[cfg_attr(
-        not(target_arch = "x86_64"),
-        expect(dead_code, reason = "other CPUs have no such stub")
-    )]
+    /// The slot is this far from the start of `.got`.
+    JumpsThroughGot {
+        offset: i64,
+    },
     BindsLazily {
         relocation: usize,
     },
@@ -56,6 +62,16 @@ pub enum Flow {
     Stop,
 }
 
+impl Flow {
+    /// Where it leads, if it is a direct jump.
+    pub fn target(self) -> Option<u64> {
+        match self {
+            Self::Jump(target) | Self::Branch(target) => Some(target),
+            _ => None,
+        }
+    }
+}
+
 /// What the kernel does with an instruction that has a uprobe on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probing {
@@ -67,6 +83,7 @@ pub enum Probing {
 
 /// A fixed address in an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_arch = "powerpc64", expect(dead_code, reason = "it has no such operands"))]
 pub enum Reference {
     /// The instruction reads or writes there.
     Data(u64),

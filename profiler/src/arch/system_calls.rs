@@ -1,6 +1,7 @@
 //! The names and numbers of system calls.
 
-use syscalls::Sysno;
+#[cfg(target_arch = "powerpc64")]
+pub use super::numbers::all;
 
 /// A tracepoint takes the name of the kernel's function, which for these is not the call's.
 const TRACED_AS: [(&str, &str); 7] = [
@@ -13,7 +14,9 @@ const TRACED_AS: [(&str, &str); 7] = [
     ("_sysctl", "sysctl"),
 ];
 
+#[cfg(not(target_arch = "powerpc64"))]
 pub fn all() -> impl Iterator<Item = (&'static str, u32)> {
+    use syscalls::Sysno;
     let numbers = 0..=Sysno::last().id() as u32;
     numbers.filter_map(|number| Some((Sysno::new(number as usize)?.name(), number)))
 }

@@ -138,6 +138,11 @@ impl Locations {
         to.extend(lookups(stack).rev().map(|frame| self.by_frame[&frame]));
         let in_kernel = |frame: &&Frame| matches!(frame.payload(), Payload::Kernel { .. });
         let user_end = to.len() - stack.frames.iter().take_while(in_kernel).count();
+        if profiler_common::arch::KERNEL_STACKS_REPEAT {
+            let mut kernel = to.split_off(user_end);
+            kernel.dedup();
+            to.extend(kernel);
+        }
         let user = &to[start..user_end];
         if let Some(caller) = user.iter().rposition(|id| self.in_interpreter.contains(id))
             && let Some(marker) = user.get(caller + 1).and_then(|callee| self.markers.get(callee))

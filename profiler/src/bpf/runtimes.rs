@@ -42,6 +42,9 @@ impl RuntimeLoader {
     }
 
     pub fn load(&self, runtime: RuntimePrograms) -> Result<()> {
+        if !profiler_common::arch::HAS_TAIL_CALLS {
+            return Ok(());
+        }
         let (mut programs, mut loaded) = (self.programs.lock(), self.loaded.lock());
         let Some(programs) = programs.as_mut().filter(|_| !loaded.contains(&runtime.id)) else {
             return Ok(());

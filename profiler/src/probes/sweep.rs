@@ -66,10 +66,7 @@ impl Sweep {
     }
 
     pub fn branch_targets(&self) -> impl Iterator<Item = u64> {
-        self.instructions.iter().filter_map(|instruction| match instruction.flow {
-            Flow::Jump(target) | Flow::Branch(target) => Some(target),
-            _ => None,
-        })
+        self.instructions.iter().filter_map(|instruction| instruction.flow.target())
     }
 
     /// The instructions from the one that holds `address`.

@@ -89,6 +89,7 @@ impl Interpreter {
     pub fn detect(languages: &[Arc<dyn Language>], file: &Arc<CodeFile>) -> Option<Self> {
         languages.iter().find_map(|language| {
             let (version, build) = language.detect(file.bytes())?;
+            let build = build.filter(|_| profiler_common::arch::can_read(language.id()));
             let runtime =
                 Runtime { name: language.name().into(), version, supported: build.is_some() };
             Some(Self { language: language.clone(), runtime, file: file.clone(), build })

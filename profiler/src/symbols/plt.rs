@@ -16,6 +16,7 @@ const MOST_RELOCATIONS: usize = 16 << 20;
 pub struct Plt<'a> {
     /// Each section's addresses and code.
     sections: Vec<(Range<u64>, &'a [u8])>,
+    got: u64,
     lazy_relocations: &'a [Rela64<LE>],
     other_relocations: &'a [Rela64<LE>],
     symbols: &'a [Sym64<LE>],
@@ -39,10 +40,12 @@ impl<'a> Plt<'a> {
             let end = section.address().checked_add(section.size())?;
             Some((section.address()..end, section.data().ok()?))
         };
-        let names =
-            elf::PLT_SECTIONS.into_iter().filter(|_| elf.architecture() == arch::ARCHITECTURE);
+        let names: &[&str] =
+            if arch::plt::IS_AMONG_FUNCTIONS { &[".text", ".init"] } else { &elf::PLT_SECTIONS };
+        let names = names.iter().copied().filter(|_| elf.architecture() == arch::ARCHITECTURE);
         Self {
             sections: names.filter_map(section).collect(),
+            got: elf.section_by_name(".got").map_or(0, |got| got.address()),
             lazy_relocations: table(elf, ".rela.plt"),
             other_relocations: table(elf, ".rela.dyn"),
             symbols: table(elf, ".dynsym"),
@@ -54,6 +57,7 @@ impl<'a> Plt<'a> {
         let with_code = |range: Range<u64>| (range.clone(), dynamic.bytes_at(range.start));
         Self {
             sections: dynamic.plts().into_iter().map(with_code).collect(),
+            got: 0,
             lazy_relocations: dynamic.lazy_relocations(),
             other_relocations: dynamic.other_relocations(),
             symbols: dynamic.symbols_and_beyond(),
@@ -84,7 +88,8 @@ impl<'a> Plt<'a> {
 
     /// Whether `address` is in the code that all stubs share, which has no symbol in any file.
     pub fn is_header(&self, address: u64) -> bool {
-        self.sections.iter().any(|(range, _)| range.contains(&address))
+        !arch::plt::IS_AMONG_FUNCTIONS
+            && self.sections.iter().any(|(range, _)| range.contains(&address))
             && self.slot_of(address).is_none()
     }
 
@@ -92,6 +97,7 @@ impl<'a> Plt<'a> {
         let (range, code) = self.sections.iter().find(|(range, _)| range.contains(&address))?;
         match arch::plt::stub_at(code, range.start, address - range.start)? {
             Stub::JumpsThrough { slot } => Some(slot),
+            Stub::JumpsThroughGot { offset } => Some(self.got.wrapping_add_signed(offset)),
             Stub::BindsLazily { relocation } => {
                 Some(self.lazy_relocations.get(relocation)?.r_offset.get(LE))
             }

@@ -3,6 +3,7 @@
 
 mod calls;
 mod irreversible;
+#[cfg_attr(target_arch = "powerpc64", path = "unread_jits.rs")]
 mod jits;
 mod machine;
 mod modes;

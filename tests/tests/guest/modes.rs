@@ -139,9 +139,11 @@ fn lock_names_a_lock_that_has_a_symbol() {
 
 #[test]
 fn page_faults() {
-    let touch = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1"];
+    let pages = 256;
+    let size = format!("bs={}", pages * rustix::param::page_size());
+    let touch = ["dd", "if=/dev/zero", "of=/dev/null", &size, "count=1"];
     let recording = record(&[&["-e", "page-faults", "-c1", "--"], &touch[..]].concat());
-    assert_near(recording.folded.mentioning("vfs_read").total() as f64, 256.0, 3.0);
+    assert_near(recording.folded.mentioning("vfs_read").total() as f64, pages as f64, 3.0);
 }
 
 /// Only a guest is sure to have an idle CPU.

@@ -9,11 +9,8 @@ use crate::{KNOWN, Setting};
 
 static PROFILER: LazyLock<PublicProfiler> = LazyLock::new(PublicProfiler::install);
 const ANOTHER_USER: u32 = 1234;
-const LOADER: &str = if cfg!(target_arch = "aarch64") {
-    "/lib/ld-linux-aarch64.so.1"
-} else {
-    "/lib64/ld-linux-x86-64.so.2"
-};
+const LOADER: &str =
+    by_cpu("/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1", "/lib64/ld64.so.2");
 
 /// Profiles another user's deleted program, which only that user could read. The loader starts it,
 /// so it is mapped as a library is, and `/proc/PID/exe` does not lead to it.
@@ -29,7 +26,9 @@ fn record_a_stranger(capabilities: &[&str]) -> Folded {
         PROFILER.command(capabilities, &[]),
         &["--mode=wall", "--pid", &target.pid()],
     );
-    live.finish().folded.filter(|frames| frames[0].starts_with("ld-linux"))
+    live.finish()
+        .folded
+        .filter(|frames| frames[0].starts_with(by_cpu("ld-linux", "ld-linux", "ld64")))
 }
 
 #[test]

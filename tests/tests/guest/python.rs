@@ -30,6 +30,7 @@ fn running_and_blocked_threads_have_their_python_frames() {
         assert!(["-d2", "-d8", "-d32"].into_iter().any(shows_each_chain), "{mode}: {chains:#?}");
     }
     assert_within_verifier_budget(&target.pid(), |names| {
-        names.iter().any(|it| it.starts_with("python"))
+        // On POWER the walk is part of each program.
+        cfg!(target_arch = "powerpc64") || names.iter().any(|it| it.starts_with("python"))
     });
 }

@@ -80,7 +80,7 @@ fn libraries_inside_another_file() {
             let flags =
                 format!("-shared -fPIC -nostdlib -DENTRY={name} -Wl,-e,{name} -fuse-ld={linker}");
             let library = Workload::c("archived.c", &Vec::from_iter(flags.split(' ')));
-            let start = archive.len().next_multiple_of(4096);
+            let start = archive.len().next_multiple_of(rustix::param::page_size());
             archive.resize(start, 0);
             archive.extend(std::fs::read(library.path()).unwrap());
             start.to_string()
@@ -96,9 +96,10 @@ fn libraries_inside_another_file() {
 
 #[test]
 fn a_coroutine_is_whole() {
+    let in_glibc = profiler_tests::by_cpu("__start_context", "__startcontext", "makecontext");
     for (flags, root) in [
-        (&[][..], "__start_context"),
-        (&["-static"], "__start_context"),
+        (&[][..], in_glibc),
+        (&["-static"], in_glibc),
         (&["-DBOOST", "-l:libboost_context.so.1.74.0"], "make_fcontext"),
     ] {
         let recording = record(&["--", Workload::c("coroutines.c", flags).path()]);

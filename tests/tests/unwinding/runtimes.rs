@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Recording, Workload, profiler, record, record_with, workloads_dir};
+use profiler_tests::{Recording, Workload, record};
 
 use crate::assert_whole;
 
@@ -42,6 +42,7 @@ fn go_calling_c_on_another_stack() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn rustc() {
+    use profiler_tests::{profiler, record_with, workloads_dir};
     let dir = tempfile::tempdir().unwrap();
     let mut in_dir = profiler();
     in_dir.current_dir(&dir);

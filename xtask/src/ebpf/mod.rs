@@ -47,10 +47,10 @@ pub fn build(keeps_lines: bool) -> Result<()> {
         packages::install_debian(&["llvm"])?;
     }
     for cpu in Cpu::ALL {
-        cargo_for_bpf("build", cpu)?.run()?;
+        cargo_for_bpf("build", Some(cpu))?.run()?;
         // BTF is made from DWARF. The DWARF itself is most of the object, and the loader would read
         // it at every start.
-        let built = build_folder(cpu).join(TARGET).join("ebpf/profiler-ebpf");
+        let built = build_folder(Some(cpu)).join(TARGET).join("ebpf/profiler-ebpf");
         command("llvm-objcopy").arg("--strip-debug").arg(built).arg(object(cpu)).run()?;
         if !keeps_lines {
             drop_source_lines(&object(cpu))?;
@@ -60,12 +60,22 @@ pub fn build(keeps_lines: bool) -> Result<()> {
 }
 
 fn object(cpu: Cpu) -> PathBuf {
-    workspace().join(OBJECTS).join(format!("{}.bpf.o", cpu.name()))
+    workspace().join(OBJECTS).join(format!("{}.bpf.o", cpu.rust_name()))
 }
 
 /// Each CPU has other flags, so in one folder each build would undo the last.
-fn build_folder(cpu: Cpu) -> PathBuf {
-    target_dir().join(format!("ebpf-{}", cpu.name()))
+fn build_folder(cpu: Option<Cpu>) -> PathBuf {
+    target_dir().join(format!("ebpf-{}", cpu.map_or("lints", Cpu::rust_name)))
+}
+
+/// The flag that chooses a CPU's `arch` modules.
+fn cpu_flag(cpu: Cpu) -> String {
+    format!("--cfg=bpf_target_arch=\"{}\"", cpu.rust_name())
+}
+
+/// Only our own crates get the CPU's flag, so `core` and aya are checked once for all CPUs.
+pub fn clippy(cpu: Cpu, flags: &[&str]) -> Result<()> {
+    cargo_for_bpf("clippy", None)?.args(flags).arg(cpu_flag(cpu)).run()
 }
 
 /// aya copies the whole table of lines for each function, which took a sixth of our start-up.
@@ -81,10 +91,10 @@ fn drop_source_lines(path: &Path) -> Result<()> {
 }
 
 /// A cargo `subcommand` on the eBPF crate, for the BPF target. Installs the tools if need be.
-pub fn cargo_for_bpf(subcommand: &str, cpu: Cpu) -> Result<Command> {
+fn cargo_for_bpf(subcommand: &str, cpu: Option<Cpu>) -> Result<Command> {
     let tools = Tools::install()?;
     let mut flags = RUSTFLAGS.map(str::to_owned).to_vec();
-    flags.push(format!("--cfg=bpf_target_arch=\"{}\"", cpu.name()));
+    flags.extend(cpu.map(cpu_flag));
     flags.push(format!("-Clinker={}", tools.linker.display()));
 
     // The object is committed, so it must hold no path of the machine that built it.

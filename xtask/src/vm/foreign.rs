@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use sha2::{Digest, Sha256};
 
 use crate::cpu::Cpu;
 use crate::shell::{Run, announce, command, tools_dir};
 
-/// What the guests' tests run.
-const PACKAGES: &str = "base-passwd bash binutils bpftool busybox-static coreutils dash \
-    default-jre-headless gcc golang-go grep libc6-dbg libc6-dev linux-perf mount nodejs perl python3 sed \
-    systemtap-sdt-dev util-linux xz-utils";
+/// What a guest needs to build and run a C program.
+pub const FEW_PACKAGES: &str = "base-passwd bash busybox-static coreutils dash gcc libc6-dev";
+/// What the guests' other tests run.
+pub const ALL_PACKAGES: &str = "base-passwd bash binutils bpftool busybox-static coreutils dash \
+    default-jre-headless gcc golang-go grep libboost-context1.74.0 libc6-dbg libc6-dev linux-perf \
+    lld mold mount nodejs perl python3 sed systemtap-sdt-dev util-linux xz-utils";
 /// What the packages' own scripts would have done, as far as the tests need it.
 const CONFIGURE: &str = "mkdir -p dev proc run sys tmp root; chmod 1777 tmp
     cp usr/share/base-passwd/passwd.master etc/passwd; cp usr/share/base-passwd/group.master etc/group";
@@ -49,28 +52,29 @@ pub fn apt(program: &str, cpu: Cpu) -> Result<Command> {
 }
 
 /// The folder that a guest with this CPU has as its root.
-pub fn root(cpu: Cpu) -> Result<PathBuf> {
+pub fn root(cpu: Cpu, packages: &str) -> Result<PathBuf> {
     if cpu == Cpu::HOST {
         return Ok("/".into());
     }
-    let root = tools_dir().join("roots").join(cpu.debian_name());
+    let hash = format!("{:x}", Sha256::digest(packages));
+    let root = tools_dir().join("roots").join(format!("{}-{hash:.8}", cpu.debian_name()));
     if !root.exists() {
         announce(&format!("unpacking Debian for {}, once", cpu.debian_name()));
         fs::create_dir_all(root.with_file_name(""))?;
         let scratch = tempfile::tempdir_in(root.with_file_name(""))?;
-        unpack(cpu, scratch.path())?;
+        unpack(cpu, packages, scratch.path())?;
         fs::rename(scratch.path().join("root"), &root)?;
     }
     Ok(root)
 }
 
-fn unpack(cpu: Cpu, dir: &Path) -> Result<()> {
+fn unpack(cpu: Cpu, packages: &str, dir: &Path) -> Result<()> {
     let (archives, root) = (dir.join("archives"), dir.join("root"));
     fs::create_dir_all(archives.join("partial"))?;
     apt("apt-get", cpu)?
         .args(["install", "-qq", "--download-only", "--no-install-recommends"])
         .arg(format!("-oDir::Cache::Archives={}", archives.display()))
-        .args(PACKAGES.split_whitespace())
+        .args(packages.split_whitespace())
         .run()?;
     for entry in fs::read_dir(archives)? {
         let package = entry?.path();

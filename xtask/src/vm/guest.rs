@@ -4,15 +4,15 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::foreign;
 use super::kernel::Kernel;
+use super::share::Share;
 use crate::cpu::Cpu;
-use crate::shell::{Run, command, env_as_root, target_dir, workspace};
+use crate::shell::{Run, command, target_dir, workspace};
 
 /// A warning or a lock-up becomes a panic, and a panic ends QEMU. Tests look for `profiler_guest`.
 const KERNEL_ARGS: &str = "loglevel=5 mitigations=off no_timer_check panic=-1 \
@@ -24,32 +24,68 @@ const MEMORY: &str = "3G";
 /// that the kernel has removed as it patched its own code, and the guest panics or spins.
 const ACCELERATOR: &str = "tcg,thread=single";
 
+pub struct Machine {
+    /// The Debian package that has the emulator.
+    pub package: &'static str,
+    emulator: &'static str,
+    flags: &'static str,
+    /// The kernel's console, and the job's. The kernel passes the second on to `init.sh`.
+    terminals: &'static str,
+}
+
+impl Machine {
+    pub fn of(cpu: Cpu) -> Self {
+        match cpu {
+            Cpu::Amd64 => Self {
+                package: "qemu-system-x86",
+                emulator: "qemu-system-x86_64",
+                flags: "-M pc -cpu max,la57=off",
+                terminals: "console=ttyS0 job=hvc0",
+            },
+            Cpu::Arm64 => Self {
+                package: "qemu-system-arm",
+                emulator: "qemu-system-aarch64",
+                // The architected way to sign pointers is very slow to emulate.
+                flags: "-M virt -cpu max,pauth-impdef=on,sve=off",
+                terminals: "console=ttyAMA0 job=hvc0",
+            },
+            Cpu::Ppc64le => Self {
+                package: "qemu-system-ppc",
+                emulator: "qemu-system-ppc64",
+                // The emulator has none of the mitigations, and warns of each that is asked for.
+                flags: "-M pseries,x-vof=on,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,\
+                    cap-ccf-assist=off -cpu power9",
+                terminals: "console=hvc0 job=hvc1",
+            },
+        }
+    }
+}
+
 /// Runs `script` with bash, as root in `/tmp`. Each line of its output is printed after `prefix`.
-pub fn run(kernel: &Kernel, script: &str, time_limit: Duration, prefix: &str) -> Result<()> {
+pub fn run(
+    kernel: &Kernel,
+    root: &Path,
+    script: &str,
+    time_limit: Duration,
+    prefix: &str,
+) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let shared = [workspace().to_owned(), target_dir().canonicalize()?];
-    let root = foreign::root(kernel.cpu)?;
+    let machine = Machine::of(kernel.cpu);
     let initramfs =
         pack_initramfs(kernel, &root.join("bin/busybox"), script, &shared, scratch.path())?;
-    let (machine, terminal) = match kernel.cpu {
-        Cpu::Amd64 => (["-M", "pc", "-cpu", "max,la57=off"], "ttyS0"),
-        // The architected way to sign pointers is very slow to emulate.
-        Cpu::Arm64 => (["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0"),
-    };
-    let mut share = start_sharing(&root, &shared, scratch.path())?;
+    let share = Share::start(kernel.cpu, root, &shared, scratch.path())?;
 
     let console = scratch.path().join("console");
-    let socket = scratch.path().join("socket");
     let ended = command("timeout")
         .args(["--foreground", &time_limit.as_secs().to_string()])
-        .arg(format!("qemu-system-{}", kernel.cpu.name()))
-        .args(machine)
+        .arg(machine.emulator)
+        .args(machine.flags.split(' '))
         .args(["-accel", ACCELERATOR, "-smp", "2", "-m", MEMORY])
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"])
         .args(["-object", &format!("memory-backend-memfd,id=ram,size={MEMORY},share=on")])
         .args(["-numa", "node,memdev=ram"])
-        .args(["-chardev", &format!("socket,id=files,path={}", socket.display())])
-        .args(["-device", "vhost-user-fs-pci,chardev=files,tag=host"])
+        .args(&share.qemu_flags)
         .args(["-serial", &format!("file:{}", console.display())])
         .args([
             "-chardev",
@@ -59,7 +95,7 @@ pub fn run(kernel: &Kernel, script: &str, time_limit: Duration, prefix: &str) ->
             "-device",
             "virtconsole,chardev=job",
         ])
-        .args(["-append", &format!("console={terminal} {KERNEL_ARGS}")])
+        .args(["-append", &format!("{} {} {KERNEL_ARGS}", machine.terminals, share.kernel_arg)])
         .args([Path::new("-kernel"), &kernel.image, Path::new("-initrd"), &initramfs])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -70,7 +106,7 @@ pub fn run(kernel: &Kernel, script: &str, time_limit: Duration, prefix: &str) ->
             }
             qemu.wait()
         });
-    share.wait()?;
+    share.stop()?;
 
     let console = String::from_utf8_lossy(&fs::read(console).unwrap_or_default()).into_owned();
     let verdict = match ended?.code() {
@@ -112,23 +148,6 @@ fn pack_initramfs(
     let pack = "find . | cpio --quiet --create --format=newc --owner=0:0 >../initramfs.cpio";
     command("sh").args(["-c", pack]).current_dir(root).run()?;
     Ok(dir.join("initramfs.cpio"))
-}
-
-/// The server ends when its standard input closes, which `wait` and our own death both do.
-fn start_sharing(root: &Path, shared: &[PathBuf], scratch: &Path) -> Result<Child> {
-    let mut server = env_as_root()
-        .args(["unshare", "--mount", "sh", "xtask/src/vm/share.sh"])
-        .arg(scratch)
-        .arg(rustix::process::getuid().as_raw().to_string())
-        .arg(root)
-        .args(shared)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let mut line = String::new();
-    BufReader::new(server.stdout.take().expect("piped above")).read_line(&mut line)?;
-    ensure!(line == "ready\n", "virtiofsd, which serves files to the guest, did not start");
-    Ok(server)
 }
 
 #[cfg(test)]

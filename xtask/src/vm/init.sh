@@ -7,8 +7,12 @@ set -e
 export PATH=/bin
 
 for module in /modules/*; do insmod "$module"; done
-mount -t virtiofs -o ro host /host
-mount --bind /host /new
+if [ -n "${root_in_9p:-}" ]; then
+    mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 host /host
+else
+    mount -t virtiofs -o ro host /host
+fi
+mount --bind "/host${root_in_9p:-}" /new
 mount -t proc proc /new/proc
 mount -t sysfs sysfs /new/sys
 mount -t cgroup2 cgroup2 /new/sys/fs/cgroup
@@ -30,6 +34,6 @@ ip link set lo up
 cp /busybox /job /new/run/
 # shellcheck disable=SC2016 # The inner shell expands it.
 exec switch_root /new /run/busybox sh -c '
-    /run/busybox stty -onlcr </dev/hvc0
-    { /bin/bash /run/job </dev/null 2>&1; echo "<2>verdict: $?" >/dev/kmsg; } | cat >/dev/hvc0
+    /run/busybox stty -onlcr <"/dev/$job"
+    { /bin/bash /run/job </dev/null 2>&1; echo "<2>verdict: $?" >/dev/kmsg; } | cat >"/dev/$job"
     /run/busybox poweroff -f'

@@ -12,8 +12,13 @@ use crate::shell::{Run, announce, command, tools_dir};
 
 pub const SERIES: [&str; 2] = ["6.1", "6.12"];
 
+/// The series that can be profiled. Debian's 6.1 for POWER has no BTF.
+pub fn series_for(cpu: Cpu) -> &'static [&'static str] {
+    if cpu == Cpu::Ppc64le { &SERIES[1..] } else { &SERIES }
+}
+
 /// In the order of their dependencies. A kernel may have some of them built in.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 13] = [
     "drivers/virtio/virtio_ring",
     "drivers/virtio/virtio",
     "drivers/virtio/virtio_pci_legacy_dev",
@@ -22,6 +27,10 @@ const MODULES: [&str; 9] = [
     "drivers/char/virtio_console",
     "fs/fuse/fuse",
     "fs/fuse/virtiofs",
+    "fs/netfs/netfs",
+    "net/9p/9pnet",
+    "net/9p/9pnet_virtio",
+    "fs/9p/9p",
     "fs/overlayfs/overlay",
 ];
 
@@ -45,7 +54,7 @@ impl Kernel {
                 packages::update_debian_lists();
                 download(cpu, series, scratch.path())
             })?;
-            fs::rename(unpack(&release, scratch.path())?, &dir)?;
+            fs::rename(unpack(cpu, &release, scratch.path())?, &dir)?;
         }
         Ok(Self {
             cpu,
@@ -63,10 +72,15 @@ fn download(cpu: Cpu, series: &str, dir: &Path) -> Result<String> {
     let numbers = |name: &&str| -> Vec<u32> {
         name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
     };
-    let flavour = format!("-cloud-{}", cpu.debian_name());
+    let flavour = match cpu {
+        Cpu::Ppc64le => "-powerpc64le-64k".into(),
+        _ => format!("-cloud-{}", cpu.debian_name()),
+    };
     let newest = names.lines().filter(|name| name.ends_with(&flavour)).max_by_key(numbers);
     let package = newest.with_context(|| {
-        format!("apt has no {series} cloud kernel; Debian 12 has it in bookworm-security")
+        format!(
+            "apt has no {series}{flavour} kernel; Debian 12 has its newest in bookworm-security"
+        )
     })?;
     let flags = ["download", "-qq", "-oAPT::Sandbox::User=root", package];
     apt("apt-get", cpu)?.args(flags).current_dir(dir).run()?;
@@ -76,11 +90,12 @@ fn download(cpu: Cpu, series: &str, dir: &Path) -> Result<String> {
 }
 
 /// Returns a folder with the image and the modules that guests need.
-fn unpack(release: &str, dir: &Path) -> Result<PathBuf> {
+fn unpack(cpu: Cpu, release: &str, dir: &Path) -> Result<PathBuf> {
     command("dpkg-deb").args(["--extract", "kernel.deb", "all"]).current_dir(dir).run()?;
     let kept = dir.join("kept");
     fs::create_dir_all(kept.join("modules"))?;
-    fs::copy(dir.join(format!("all/boot/vmlinuz-{release}")), kept.join("vmlinuz"))?;
+    let image = if cpu == Cpu::Ppc64le { "vmlinux" } else { "vmlinuz" };
+    fs::copy(dir.join(format!("all/boot/{image}-{release}")), kept.join("vmlinuz"))?;
     for (order, name) in MODULES.iter().enumerate() {
         let module = dir.join(format!("all/lib/modules/{release}/kernel/{name}.ko"));
         let compressed = module.with_extension("ko.xz");

@@ -4,14 +4,13 @@ use bytemuck::{Pod, Zeroable};
 
 use super::register::{COUNT as REGISTERS, FRAME_POINTER, LINK, SP};
 use super::{Kind, Rule, Saved, without_signature};
+use crate::arch::cursor::{OTHER_STACK_BYTES, read};
 use crate::frame::Frame;
 use crate::reason::Reason;
 use crate::walk::{Memory, Progress};
 
 /// Where a signal frame holds the interrupted registers, in DWARF order. The pc follows them.
 const SIGNAL_REGISTERS: u64 = 312;
-/// A step down by more than this is a return to another stack, not a corrupt frame.
-const OTHER_STACK_BYTES: u64 = 64 << 10;
 /// After a call, the link register points into the function that made it. Few are larger than this.
 const SAME_FUNCTION_BYTES: u64 = 8 << 10;
 
@@ -27,17 +26,17 @@ pub struct Cursor {
     /// Every chain of frame records ends with zero here, so the base of the stack is not needed.
     pub stack_base: u64,
     /// A bit for each register whose value can be had.
-    known: u32,
+    pub(in crate::arch) known: u32,
     /// A bit for each register that holds the address of its value. Most are never needed, so
     /// reading them is put off.
-    indirect: u32,
+    pub(in crate::arch) indirect: u32,
     /// The [`Reason`] to give if `pc` turns out not to be code.
-    not_code_reason: u16,
+    pub(in crate::arch) not_code_reason: u16,
     /// A frame record can lie anywhere in its frame, so a step by one gives only a lower bound for
     /// the caller's stack pointer.
     came_by_frame_pointer: u16,
     /// Nonzero for 32-bit code.
-    is_compat: u32,
+    pub(in crate::arch) is_compat: u32,
 }
 
 impl Cursor {
@@ -47,11 +46,6 @@ impl Cursor {
         (self.pc, self.known, self.indirect) = (pc, u32::MAX, 0);
         (self.not_code_reason, self.came_by_frame_pointer) = (Reason::UnknownMapping as u16, 0);
         self.is_compat = is_compat.into();
-    }
-
-    #[inline(always)]
-    pub fn sp(&self) -> u64 {
-        self.registers[SP as usize]
     }
 
     /// Whether the frame was stopped at any instruction, rather than in a call.
@@ -75,12 +69,6 @@ impl Cursor {
         (self.not_code_reason, self.came_by_frame_pointer) = (Reason::CorruptStack as u16, 1);
     }
 
-    /// Whether the walk must end with the first frame, as it must in 32-bit code.
-    #[inline(always)]
-    pub(crate) fn is_leaf_only(&self) -> bool {
-        self.is_compat != 0
-    }
-
     /// Reads the frame pointer now: it may be saved below the part of the stack that gets copied.
     #[inline(always)]
     pub fn load_saved_registers(&mut self, memory: &mut impl Memory) {
@@ -95,28 +83,6 @@ impl Cursor {
     pub(crate) fn shown(&self, frame: Frame, rule: u64) -> Frame {
         let is_trampoline = !self.is_interrupted() && Rule::unpack(rule).kind == Kind::Signal;
         Frame(frame.0.wrapping_add(is_trampoline.into()))
-    }
-
-    #[inline(always)]
-    pub(crate) fn not_code_reason(&self) -> Reason {
-        Reason::from_code(self.not_code_reason.into()).unwrap_or(Reason::CorruptStack)
-    }
-
-    #[inline(always)]
-    pub(in crate::arch) fn register(
-        &self,
-        register: u8,
-        memory: &mut impl Memory,
-    ) -> Result<u64, Reason> {
-        let register = register as usize % REGISTERS;
-        let held = self.registers[register];
-        if self.known >> register & 1 == 0 {
-            Err(Reason::UnsupportedRule)
-        } else if self.indirect >> register & 1 == 0 {
-            Ok(held)
-        } else {
-            read(memory, held)
-        }
     }
 
     #[inline(always)]
@@ -219,9 +185,4 @@ impl Cursor {
         self.registers[SP as usize] = sp;
         self.pc = without_signature(return_address).wrapping_sub(1);
     }
-}
-
-#[inline(always)]
-fn read(memory: &mut impl Memory, address: u64) -> Result<u64, Reason> {
-    memory.word(address).ok_or(Reason::UnreadableStack)
 }

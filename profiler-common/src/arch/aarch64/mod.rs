@@ -18,14 +18,18 @@ pub mod register {
 
 /// Go saves a frame pointer just below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 16;
-/// The kernel's image and its modules lie from this address up.
-pub const KERNEL_IMAGE_START: u64 = 0xffff_8000_0000_0000;
 /// The numbers of the system calls `futex`, `futex_waitv` and `futex_wait`.
 pub const FUTEX_CALLS: [u64; 3] = [98, 449, 455];
 /// A call leaves its return address in the link register.
 pub(super) const CALLS_PUSH: bool = false;
 /// glibc's and musl's records of a thread are smaller than this.
 const LARGEST_THREAD_RECORD: u64 = 4096;
+
+/// Whether an address may lie in the kernel's image or in a module.
+#[inline(always)]
+pub const fn is_in_kernel_image(address: u64) -> bool {
+    address >= 0xffff_8000_0000_0000
+}
 
 /// Whether `pthread_self` returns `id` in the thread that has this thread pointer. A thread's
 /// record lies just below that.
@@ -36,6 +40,11 @@ pub const fn is_pthread(id: u64, thread_pointer: u64) -> bool {
 
 /// Whether a load or a store can pass an earlier one, in the ways that acquiring and releasing forbid.
 pub const REORDERS_ACCESSES: bool = true;
+/// Whether a function of an eBPF program can tail-call a runtime's program. If not, Python's walk
+/// is built into every program, and no other runtime is read.
+pub const HAS_TAIL_CALLS: bool = true;
+/// Whether the kernel's own stacks can repeat a function that did not call itself.
+pub const KERNEL_STACKS_REPEAT: bool = false;
 
 /// A signed return address has its signature in the bits that no user address has.
 #[inline(always)]

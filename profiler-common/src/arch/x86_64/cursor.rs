@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::register::{AX, BP, BX, COUNT as REGISTERS, SP};
 use super::{Kind, Rule, Saved};
+use crate::arch::cursor::{OTHER_STACK_BYTES, read};
 use crate::frame::Frame;
 use crate::reason::Reason;
 use crate::walk::{Memory, Progress};
@@ -12,8 +13,6 @@ use crate::walk::{Memory, Progress};
 const SIGNAL_REGISTERS: [u64; REGISTERS] =
     [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96];
 const SIGNAL_PC: u64 = 168;
-/// A step down by more than this is a return to another stack, not a corrupt frame.
-const OTHER_STACK_BYTES: u64 = 64 << 10;
 /// Only libc's start-up frames fit this close to the base of the main thread's stack.
 const START_UP_FRAME_BYTES: u64 = 384;
 
@@ -29,15 +28,15 @@ pub struct Cursor {
     /// The base of the main thread's stack, for walks that have no rules to mark the root; else 0.
     pub stack_base: u64,
     /// A bit for each register whose value can be had.
-    known: u16,
+    pub(in crate::arch) known: u16,
     /// A bit for each register that holds the address of its value. Most are never needed, so
     /// reading them is put off.
-    indirect: u16,
+    pub(in crate::arch) indirect: u16,
     /// The [`Reason`] to give if `pc` turns out not to be code.
-    not_code_reason: u8,
+    pub(in crate::arch) not_code_reason: u8,
     came_by_frame_pointer: u8,
     /// Nonzero for 32-bit code.
-    is_compat: u16,
+    pub(in crate::arch) is_compat: u16,
 }
 
 impl Cursor {
@@ -47,11 +46,6 @@ impl Cursor {
         (self.pc, self.known, self.indirect) = (pc, u16::MAX, 0);
         (self.not_code_reason, self.came_by_frame_pointer) = (Reason::UnknownMapping as u8, 0);
         self.is_compat = is_compat.into();
-    }
-
-    #[inline(always)]
-    pub fn sp(&self) -> u64 {
-        self.registers[SP as usize]
     }
 
     /// Whether the frame was stopped at any instruction, rather than in a call.
@@ -75,12 +69,6 @@ impl Cursor {
         (self.not_code_reason, self.came_by_frame_pointer) = (Reason::CorruptStack as u8, 0);
     }
 
-    /// Whether the walk must end with the first frame, as it must in 32-bit code.
-    #[inline(always)]
-    pub(crate) fn is_leaf_only(&self) -> bool {
-        self.is_compat != 0
-    }
-
     /// Reads the saved registers now: they may lie below the part of the stack that gets copied.
     #[inline(always)]
     pub fn load_saved_registers(&mut self, memory: &mut impl Memory) {
@@ -101,28 +89,6 @@ impl Cursor {
                 .0
                 .wrapping_add((was_returned_to && Rule::unpack(rule).kind == Kind::Signal).into()),
         )
-    }
-
-    #[inline(always)]
-    pub(crate) fn not_code_reason(&self) -> Reason {
-        Reason::from_code(self.not_code_reason.into()).unwrap_or(Reason::CorruptStack)
-    }
-
-    #[inline(always)]
-    pub(in crate::arch) fn register(
-        &self,
-        register: u8,
-        memory: &mut impl Memory,
-    ) -> Result<u64, Reason> {
-        let register = register as usize % REGISTERS;
-        let held = self.registers[register];
-        if self.known >> register & 1 == 0 {
-            Err(Reason::UnsupportedRule)
-        } else if self.indirect >> register & 1 == 0 {
-            Ok(held)
-        } else {
-            read(memory, held)
-        }
     }
 
     #[inline(always)]
@@ -225,9 +191,4 @@ impl Cursor {
             self.indirect |= 1 << register;
         }
     }
-}
-
-#[inline(always)]
-fn read(memory: &mut impl Memory, address: u64) -> Result<u64, Reason> {
-    memory.word(address).ok_or(Reason::UnreadableStack)
 }

@@ -25,18 +25,27 @@ pub mod register {
 
 /// A function may keep data this far below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
-/// The kernel's image and its modules lie from this address up.
-pub const KERNEL_IMAGE_START: u64 = 0xffff_ffff_8000_0000;
 /// The numbers of the system calls `futex`, `futex_waitv` and `futex_wait`.
 pub const FUTEX_CALLS: [u64; 3] = [202, 449, 455];
 /// A call pushes its return address.
 pub(super) const CALLS_PUSH: bool = true;
 /// Whether a load or a store can pass an earlier one, in the ways that acquiring and releasing forbid.
 pub const REORDERS_ACCESSES: bool = false;
+/// Whether a function of an eBPF program can tail-call a runtime's program. If not, Python's walk
+/// is built into every program, and no other runtime is read.
+pub const HAS_TAIL_CALLS: bool = true;
+/// Whether the kernel's own stacks can repeat a function that did not call itself.
+pub const KERNEL_STACKS_REPEAT: bool = false;
 
 const PUSH_BP: u8 = 0x55;
 const POP_BP: u8 = 0x5d;
 const RETURN: u8 = 0xc3;
+
+/// Whether an address may lie in the kernel's image or in a module.
+#[inline(always)]
+pub const fn is_in_kernel_image(address: u64) -> bool {
+    address >= 0xffff_ffff_8000_0000
+}
 
 /// Whether `pthread_self` returns `id` in the thread that has this thread pointer, with glibc or musl.
 #[inline(always)]

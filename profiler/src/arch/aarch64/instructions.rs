@@ -2,7 +2,7 @@
 
 use gimli::{AArch64, CfaRule};
 
-use super::{LANDING_MARK, NOP, signed_field, words};
+use super::encoding::{LANDING_MARK, NOP, signed_field, words};
 use crate::arch::{Flow, Instruction, Probing, Reference};
 
 const SP: u32 = 31;

@@ -1,19 +1,12 @@
 //! Finds jumps in machine code.
 
+use super::encoding::{placed, signed_field, words};
 use super::instructions::flow;
-use super::{signed_field, words};
 use crate::arch::Flow;
-
-fn placed(code: &[u8], address: u64) -> impl Iterator<Item = (u32, u64)> {
-    words(code).zip((0..).map(move |index: u64| address.wrapping_add(4 * index)))
-}
 
 /// Where each jump leads, in `code` that is loaded at `address`.
 pub fn far_jump_targets(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
-    placed(code, address).filter_map(|(word, address)| match flow(word, address, None) {
-        Flow::Jump(target) | Flow::Branch(target) => Some(target),
-        _ => None,
-    })
+    placed(code, address).filter_map(|(word, address)| flow(word, address, None).target())
 }
 
 /// The same for each `bl` and `b`.

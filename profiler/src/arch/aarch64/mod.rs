@@ -1,6 +1,7 @@
 //! arm64.
 
 pub mod cfi;
+mod encoding;
 pub mod flow;
 pub mod instructions;
 pub mod jumps;
@@ -20,22 +21,11 @@ pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 pub const THREAD_POINTER_FIELD: &str = "thread.uw.tp_value";
 /// The fix for the lock-up in reading stacks adds no call here, so the kernel's code cannot show it.
 pub const SHOWS_LOCKUP_FIX: bool = false;
+/// Every instruction's size is a multiple of this.
+pub const INSTRUCTION_QUANTUM: u8 = 4;
 
 /// `brk #5`.
 pub const BREAKPOINT: &[u8] = &[0xa0, 0x00, 0x20, 0xd4];
-
-const NOP: u32 = 0xd503_201f;
-const LANDING_MARK: u32 = 0xd503_245f;
-
-/// The instructions in `code`, which starts with one.
-fn words(code: &[u8]) -> impl ExactSizeIterator<Item = u32> + DoubleEndedIterator {
-    code.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes))
-}
-
-/// The signed number in `bits` bits of an instruction, from bit `lowest` up.
-fn signed_field(instruction: u32, lowest: u32, bits: u32) -> i64 {
-    ((instruction << (32 - lowest - bits)) as i32 >> (32 - bits)).into()
-}
 
 /// The rule for Go code whose frame has grown to `size` bytes. Its record is at its lower end.
 pub fn go_rule(size: i32) -> Rule {

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use super::{LANDING_MARK, NOP, signed_field, words};
+use super::encoding::{LANDING_MARK, NOP, signed_field, words};
 use crate::arch::Stub;
 
 /// The relocation whose addend is the function that picks an implementation.
 pub const RESOLVER_RELOCATION: u32 = object::elf::R_AARCH64_IRELATIVE;
+/// Whether stubs lie among the functions, rather than in sections of their own.
+pub const IS_AMONG_FUNCTIONS: bool = false;
 
 const JUMP: u32 = 0xd61f_0220;
 /// `stp x16, x30, [sp, #-16]!`, with which the header starts.

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use profiler_common::arch::{Kind, Rule, Saved};
 
-use super::{LANDING_MARK, NOP, plt, words};
+use super::encoding::{LANDING_MARK, NOP, words};
+use super::plt;
 
 const PUSH_RECORD: u32 = 0xa9bf_7bfd;
 const PLT_HEADER_BYTES: u64 = 32;

@@ -19,6 +19,8 @@ pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
 pub const THREAD_POINTER_FIELD: &str = "thread.fsbase";
 /// Whether the fix for the lock-up in reading stacks shows in the kernel's code.
 pub const SHOWS_LOCKUP_FIX: bool = true;
+/// Every instruction's size is a multiple of this.
+pub const INSTRUCTION_QUANTUM: u8 = 1;
 
 /// `int3`.
 pub const BREAKPOINT: &[u8] = &[0xcc];

@@ -7,6 +7,8 @@ use crate::arch::Stub;
 
 /// The relocation whose addend is the function that picks an implementation.
 pub const RESOLVER_RELOCATION: u32 = object::elf::R_X86_64_IRELATIVE;
+/// Whether stubs lie among the functions, rather than in sections of their own.
+pub const IS_AMONG_FUNCTIONS: bool = false;
 
 const BND: &[u8] = &[0xf2];
 const MOST_STUBS: usize = 1 << 20;

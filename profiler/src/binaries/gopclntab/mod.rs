@@ -11,6 +11,7 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use object::{Object, ObjectSection, ObjectSegment};
 
 use super::elf;
+use crate::arch::INSTRUCTION_QUANTUM;
 use module::Pointers;
 pub use source::GoFrame;
 
@@ -130,7 +131,7 @@ impl<'a> GoTable<'a> {
             _ => return None,
         };
         // The magic number is followed by two zeroes, the instruction quantum and the pointer size.
-        if bytes.len() < HEADER_BYTES || bytes[4..8] != [0, 0, 1, 8] {
+        if bytes.len() < HEADER_BYTES || bytes[4..8] != [0, 0, INSTRUCTION_QUANTUM, 8] {
             return None;
         }
         let part = |field| bytes.get(u64_at(bytes, field)? as usize..);
@@ -205,7 +206,8 @@ fn pc_values(bytes: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<
         let start = address;
         let zigzag = varint(&mut bytes).filter(|&change| change != 0 || start == function.start)?;
         value = value.wrapping_add((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
-        address = address.checked_add(varint(&mut bytes).filter(|&bytes| bytes != 0)?.into())?;
+        let quanta = varint(&mut bytes).filter(|&quanta| quanta != 0)?;
+        address = address.checked_add(u64::from(quanta) * u64::from(INSTRUCTION_QUANTUM))?;
         (start < function.end).then_some((start..address, value))
     })
 }
