@@ -20,6 +20,8 @@ pub struct Control {
     pub skipping: Word,
     /// An [`Overflow`](crate::wait::Overflow).
     pub overflow: Word,
+    /// Nonzero if the table of heap blocks has some that user space is to remove.
+    pub has_dead_blocks: Word,
     /// Entries in each count map. They are written often, so they get a cache line of their own.
     pub entries: Entries,
 }

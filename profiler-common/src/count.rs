@@ -22,6 +22,7 @@ pub struct Count {
     pub count: u64,
     /// Nanoseconds, or events.
     pub weight: u64,
+    /// For the heap, the objects.
     pub longest_ns: u64,
     pub labels: Labels,
 }
@@ -107,6 +108,10 @@ pub enum State {
     Lock,
     /// The thread was on a CPU, but the scheduler does not count the time as its own.
     Stolen,
+    /// These three are of the [heap](crate::heap). Only user space counts what is held.
+    Allocated,
+    Freed,
+    Held,
 }
 
 impl Leaf {

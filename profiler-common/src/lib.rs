@@ -15,6 +15,7 @@ pub mod call;
 pub mod control;
 pub mod count;
 pub mod frame;
+pub mod heap;
 pub mod latency;
 pub mod reason;
 pub mod runtimes;

@@ -27,6 +27,7 @@ pub enum Reason {
     StackRingFull,
     WaitsFull,
     CallsFull,
+    HeapFull,
     Nested,
 }
 
@@ -67,6 +68,7 @@ impl Reason {
             Self::StackRingFull => "stack ring full",
             Self::WaitsFull => "thread table full",
             Self::CallsFull => "call table full",
+            Self::HeapFull => "heap table full",
             Self::Nested => "nested event",
         }
     }

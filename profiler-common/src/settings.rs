@@ -15,6 +15,8 @@ pub struct Settings {
     pub min_call_ns: u64,
     /// One hit of a probe or a tracepoint in this many is sampled.
     pub hits_per_sample: u64,
+    /// The mean bytes between two chosen allocations, or 0 if the heap is not followed.
+    pub heap_period: u64,
     pub copy_ring_bytes: u64,
     pub stack_ring_bytes: u64,
     /// A count map with this many entries asks for an early drain.
@@ -55,6 +57,10 @@ pub struct Settings {
     /// The kernel has no tracepoint where a thread resumes, so the end of its system call stands in.
     pub resumes_at_call_return: u32,
 
+    /// The heap's program can ask for a return probe, one call at a time.
+    pub has_sessions: u32,
+    pub page_bytes: u32,
+
     pub offsets: Offsets,
 }
 
@@ -92,6 +98,9 @@ pub struct Offsets {
     pub utask_vaddr: u32,
     pub utask_xol_vaddr: u32,
     pub task_exit_state: u32,
+    /// These two lead to the number of a process's threads that have not begun to exit.
+    pub task_signal: u32,
+    pub signal_live: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,
     pub mm_exec_vm: u32,

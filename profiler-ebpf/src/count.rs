@@ -75,6 +75,15 @@ fn label(task: Task, labels: &mut Labels) {
 /// Adds the scratch space's count under its key.
 #[inline(never)]
 pub fn add(guard: &mut Guard<'_>) {
+    if !try_add(guard) {
+        let sample = &guard.scratch.count;
+        guard.cpu.lose(Reason::CountsFull, sample.count, sample.weight);
+    }
+}
+
+/// Returns false if the count map is full.
+#[inline(always)]
+pub fn try_add(guard: &mut Guard<'_>) -> bool {
     let scratch = &mut *guard.scratch;
     scratch.key.labels = hash(&scratch.count.labels);
     let (side, key, sample) = (scratch.phase.side(), &scratch.key, &scratch.count);
@@ -84,18 +93,19 @@ pub fn add(guard: &mut Guard<'_>) {
             if guard.cpu.shared.control.entries.0[side].add(1) == setting!(early_drain_entries) {
                 maps::wake_user_space();
             }
-            return;
+            return true;
         }
         // Another CPU may have just inserted it.
         totals = maps::find_count(side, key);
     }
-    let Some([count, weight, longest]) = totals else {
-        return guard.cpu.lose(Reason::CountsFull, sample.count, sample.weight);
-    };
+    let Some([count, weight, longest]) = totals else { return false };
     count.add(sample.count);
     weight.add(sample.weight);
-    // Only this thread's waits have this key, and they end one at a time.
-    if sample.longest_ns > longest.peek() {
+    if setting!(heap_period) != 0 {
+        longest.add(sample.longest_ns);
+    } else if sample.longest_ns > longest.peek() {
+        // Only this thread's waits have this key, and they end one at a time.
         longest.put(sample.longest_ns);
     }
+    true
 }

@@ -3,6 +3,7 @@
 use profiler_common::call::{Held, SYSTEM_CALLS};
 use profiler_common::control::{CpuStatus, Phase, Shared};
 use profiler_common::count::{Count, CountKey};
+use profiler_common::heap::Pending;
 use profiler_common::reason::Reason;
 use profiler_common::runtimes::Workspace;
 use profiler_common::scratch::Holder;
@@ -33,6 +34,7 @@ pub struct Scratch {
     pub key: CountKey,
     pub count: Count,
     pub held: Held,
+    pub pending: Pending,
     pub tokens: u64,
     /// The [`Progress`](profiler_common::walk::Progress) of the walk of the native stack.
     pub progress: u64,

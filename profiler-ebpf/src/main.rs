@@ -12,6 +12,7 @@ mod capture;
 mod count;
 mod cpu;
 mod filter;
+mod heap;
 mod late;
 mod overflow;
 mod runtimes;

@@ -125,6 +125,13 @@ impl Task {
         self.0.field::<u32>(setting!(offsets.task_exit_state)) != 0
     }
 
+    /// For a task that is exiting: whether it is the last of its process.
+    #[inline(always)]
+    pub fn is_last_thread(self) -> bool {
+        let signal = self.0.follow_untyped(setting!(offsets.task_signal));
+        signal.field::<u32>(setting!(offsets.signal_live)) == 0
+    }
+
     /// The thread's control block, which glibc and musl put just above its stack.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {

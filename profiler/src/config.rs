@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::profile::{GroupBy, SlowerThan};
+use crate::profile::{GroupBy, SampleType, SlowerThan};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -15,6 +15,8 @@ pub struct Config {
     pub pace: Option<Pace>,
     /// Replaces the rate that the targets imply, where the user gave none.
     pub default_hertz: Option<u32>,
+    /// What is shown of the heap, if the user chose.
+    pub sample_type: Option<SampleType>,
     pub min_wait: Option<Duration>,
     /// The calls to time, as the user named them. If there are any, only their insides count.
     pub calls: Vec<String>,
@@ -68,6 +70,7 @@ pub enum Mode {
     OffCpu,
     Wall,
     Lock,
+    Heap,
 }
 
 impl Mode {
@@ -78,6 +81,7 @@ impl Mode {
             Self::OffCpu => "off-cpu",
             Self::Wall => "wall",
             Self::Lock => "lock",
+            Self::Heap => "heap",
         }
     }
 }

@@ -105,7 +105,9 @@ pub fn probes(data: &[u8]) {
         sweep.instructions.iter().map(|it| usize::from(it.length)).sum::<usize>(),
         data.len()
     );
-    for start in [ADDRESS, sweep.after_stack_check()].into_iter().filter_map(|at| sweep.start(at)) {
+    for start in
+        [ADDRESS, sweep.after_stack_check()].into_iter().filter_map(|at| sweep.start(at, |_| true))
+    {
         assert!(sweep.is_boundary(start.instruction.address));
         assert_ne!(start.instruction.probing, Probing::Refused);
     }

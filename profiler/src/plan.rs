@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use profiler_common::count::Name;
+use profiler_common::heap::LONGEST_PERIOD;
 use profiler_common::settings::mark;
 
 use crate::bpf::{self, Filter, Plan, SampledEvent};
@@ -44,7 +45,7 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
     if config.wakers {
         plan.tracepoints.push(sources::WAKING);
     }
-    if config.mode != Mode::Cpu && plan.event.is_none() && config.pace.is_some() {
+    if plan.follows_waits && plan.event.is_none() && config.pace.is_some() {
         log::warn!("this mode measures every wait, so --frequency and --period have no effect");
     }
     Ok(plan)
@@ -52,11 +53,14 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
 
 fn check_combination(config: &Config) -> Result<(), &'static str> {
     let (mode, targets) = (config.mode, &config.targets);
+    let has_waits = !matches!(mode, Mode::Cpu | Mode::Heap);
     if mode != Mode::Cpu && config.event != Event::CpuClock {
         Err("--event works only in cpu mode; drop it, or drop --mode")
-    } else if mode == Mode::Cpu && config.min_wait.is_some() {
+    } else if mode != Mode::Heap && config.sample_type.is_some() {
+        Err("--sample-type chooses what to show of the heap; add --mode heap")
+    } else if !has_waits && config.min_wait.is_some() {
         Err("--min-wait needs a mode that measures waits; add --mode off-cpu, wall or lock")
-    } else if mode == Mode::Cpu && config.wakers {
+    } else if !has_waits && config.wakers {
         Err("--wakers needs a mode that measures waits; add --mode off-cpu, wall or lock")
     } else if mode != Mode::Cpu && targets.idle {
         Err("--idle works only in cpu mode; drop it, or drop --mode")
@@ -64,6 +68,29 @@ fn check_combination(config: &Config) -> Result<(), &'static str> {
         Err("--children needs a process to descend from; add --pid")
     } else if targets.comms.iter().chain(&targets.excluded_comms).any(String::is_empty) {
         Err("a process name is empty; give one as `ps -eo comm` shows it")
+    } else if mode == Mode::Heap {
+        check_heap(config)
+    } else {
+        Ok(())
+    }
+}
+
+fn check_heap(config: &Config) -> Result<(), &'static str> {
+    let Targets { pids, tids, comms, cgroups, command, .. } = &config.targets;
+    if pids.len() + tids.len() + comms.len() + cgroups.len() == 0 && command.is_none() {
+        Err(
+            "--mode heap slows every allocation, so it needs a target; add --pid, --comm, --cgroup or a command",
+        )
+    } else if matches!(config.pace, Some(Pace::Hertz(_))) {
+        Err("--mode heap samples by bytes, so it has no frequency; use --period BYTES")
+    } else if matches!(config.pace, Some(Pace::Period(bytes)) if bytes > LONGEST_PERIOD) {
+        Err("in heap mode --period is bytes, and at most 1073741824; lower it")
+    } else if !config.calls.is_empty() {
+        Err(
+            "--call does not work in heap mode; record without it, and use `profiler report --focus`",
+        )
+    } else if config.stacks == Stacks::Kernel {
+        Err("an allocation has no kernel stack; drop --stacks kernel")
     } else {
         Ok(())
     }
@@ -101,7 +128,7 @@ fn filter(targets: &Targets) -> Result<Filter> {
 pub fn meta(config: &Config, plan: &Plan, source: &dyn Source) -> Meta {
     let period = match plan.event {
         Some(SampledEvent { pace: Pace::Period(period), .. }) if !plan.follows_waits => period,
-        _ => plan.hits_per_sample,
+        _ => plan.heap.map_or(plan.hits_per_sample, |heap| heap.period),
     };
     Meta {
         subject: subject(&config.targets),

@@ -18,11 +18,11 @@ use tokio::sync::{oneshot, watch};
 
 use crate::assemble::Assembler;
 pub use crate::assemble::Progress;
-use crate::attach::Attacher;
+use crate::attach::{Attacher, Probed};
 use crate::batch::Batch;
 use crate::bpf::{Describer, Kernel, Plan};
 use crate::collect::{Collector, Links, LivingTargets, Request, SliceTimer};
-use crate::config::{Config, Targets};
+use crate::config::Config;
 use crate::profile::filter::RecordingFilter;
 use crate::profile::{Meta, Profile};
 use crate::sources::Source;
@@ -68,10 +68,11 @@ impl Session {
         session.filter = RecordingFilter { hides_idle, slower_than };
         let (batch_sender, batches) = mpsc::sync_channel(MAX_UNNAMED_DRAINS);
         let (started_sender, started) = mpsc::channel();
-        session.gate = (!plan.uprobes.is_empty())
+        session.gate = (plan.has_uprobes())
             .then(|| eventfd(0, EventfdFlags::CLOEXEC).map(Arc::new))
             .transpose()?;
-        let probed = session.gate.clone().map(|gate| (config.targets.clone(), gate));
+        let (targets, allocators) = (config.targets.clone(), source.allocators().cloned());
+        let probed = session.gate.clone().map(|gate| Probed { targets, allocators, gate });
         let (interval, slicing) = (config.drain_interval, config.slicing);
         spawn("collector", move || match start_sampling(&plan, living, probed, batch_sender) {
             Err(error) => drop(started_sender.send(Err(error))),
@@ -225,14 +226,14 @@ struct Started {
 fn start_sampling(
     plan: &Plan,
     living: LivingTargets,
-    probed: Option<(Targets, Arc<OwnedFd>)>,
+    probed: Option<Probed>,
     batches: mpsc::SyncSender<Batch>,
 ) -> Result<(Collector, Started)> {
     // On a busy machine, every tick that the collector or the unwinder waits is another stack copy.
     // Threads inherit this, and without CAP_SYS_NICE it stays as it is.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
     let (mut kernel, describer) = Kernel::load(plan)?;
-    let attach = |(uprobes, (targets, gate))| Attacher::start(uprobes, plan, targets, gate);
+    let attach = |(uprobes, probed)| Attacher::start(uprobes, plan, probed);
     let attacher = kernel.uprobes.take().zip(probed).map(attach).transpose()?;
     let (unwinder, buffer_bytes) = (Arc::new(Unwinder::new(&kernel, plan)), kernel.buffer_bytes);
     let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), living, attacher)?;

@@ -5,6 +5,7 @@ mod certificates;
 mod folded;
 mod live;
 mod privileges;
+mod redis;
 mod run;
 mod twins;
 mod verifier;
@@ -15,6 +16,7 @@ pub use certificates::make_certificates;
 pub use folded::Folded;
 pub use live::Live;
 pub use privileges::{LEAST_CAPABILITIES, PublicProfiler, as_user, assert_refused};
+pub use redis::Redis;
 pub use run::{Recording, profiler, profiler_path, record, record_with, stderr, succeed};
 pub use twins::Twins;
 pub use verifier::{

@@ -17,9 +17,9 @@ const WIDEST_FLAGS: [&[&str]; 3] = [
     &["--mode=lock", "--comm=none", "--exclude-comm=other", "--pid"],
 ];
 
-/// Flags that load the programs for calls, wakers and probes. They are combined where they can be,
+/// Flags that load the programs for calls, wakers, probes and the heap. They are combined where they can be,
 /// since each recording takes an emulator seconds. Nothing calls `l64a`.
-const PROBE_FLAGS: [&[&str]; 7] = [
+const PROBE_FLAGS: [&[&str]; 8] = [
     &["--mode=cpu", "--call=sys:all", "--call=l64a", "--children", "--pid"],
     &["--mode=off-cpu", "--call=sys:all", "--call=l64a", "--wakers", "--pid"],
     &["--mode=wall", "--call=sys:all", "--call=l64a", "--wakers", "--pid"],
@@ -27,6 +27,7 @@ const PROBE_FLAGS: [&[&str]; 7] = [
     &["--event=signal:signal_generate", "--comm=none", "--exclude-comm=other", "--pid"],
     &["--event=syscalls:sys_enter_getppid", "--comm=none", "--exclude-comm=other", "--pid"],
     &["--event=uprobe:libc.so.6:l64a", "--pid"],
+    &["--mode=heap", "--comm=none", "--exclude-comm=other", "--pid"],
 ];
 
 /// The instructions that the kernel verified for each program that a process holds, by its name.

@@ -43,6 +43,17 @@ impl UserRegisters {
         self.get(word::SP)
     }
 
+    #[inline(always)]
+    pub fn pc(self) -> u64 {
+        self.get(word::PC)
+    }
+
+    /// One of a function's first six arguments, or after those its result.
+    #[inline(always)]
+    pub fn of_call(self, index: usize) -> u64 {
+        self.get(index as u32 % 6)
+    }
+
     /// The number of the system call that the task is in, if it is in one.
     #[inline(always)]
     pub fn system_call(self) -> u64 {

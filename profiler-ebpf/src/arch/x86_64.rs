@@ -14,6 +14,8 @@ pub type TickRegisters = [u64; word::COUNT];
 mod word {
     /// Where each DWARF register is.
     pub const DWARF_ORDER: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
+    /// Those of a call's first six arguments, and of its result.
+    pub const CALL: [u32; 7] = [14, 13, 12, 11, 9, 8, 10];
     pub const CX: u32 = 11;
     pub const FIRST_ARGUMENT: u32 = 14;
     pub const SYSTEM_CALL: u32 = 15;
@@ -44,6 +46,17 @@ impl UserRegisters {
     #[inline(always)]
     pub fn sp(self) -> u64 {
         self.get(word::SP)
+    }
+
+    #[inline(always)]
+    pub fn pc(self) -> u64 {
+        self.get(word::IP)
+    }
+
+    /// One of a function's first six arguments, or after those its result.
+    #[inline(always)]
+    pub fn of_call(self, index: usize) -> u64 {
+        self.get(word::CALL[index])
     }
 
     /// The number of the system call that the task is in, if it is in one.

@@ -5,6 +5,7 @@
 //! measures waits opens and closes them in [`crate::threads`].
 
 mod calls;
+mod heap;
 mod hits;
 mod locks;
 mod resume;

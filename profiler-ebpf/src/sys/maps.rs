@@ -13,6 +13,7 @@ use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
 use profiler_common::call::{CALLER_WORDS, Caller, Held, HeldKey, Histogram};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
+use profiler_common::heap::{Block, BlockKey, Pending};
 use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::{FunctionReport, LineTablePiece};
 use profiler_common::scratch::Holder;
@@ -51,6 +52,12 @@ static CALLERS: HashMap<u32, [u64; CALLER_WORDS]> = HashMap::with_max_entries(1,
 static HELD: HashMap<HeldKey, Held> = HashMap::with_max_entries(1, 0);
 #[map]
 static HISTOGRAMS: Array<Histogram> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static BLOCKS: HashMap<BlockKey, Block> = HashMap::with_max_entries(1, 0);
+#[map]
+static OWNERS: HashMap<u64, u64> = HashMap::with_max_entries(1, 0);
+#[map]
+static PENDING: HashMap<u32, Pending> = HashMap::with_max_entries(1, 0);
 #[map]
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
@@ -219,6 +226,55 @@ pub fn remove_held(key: &HeldKey) {
 #[inline(always)]
 pub fn histogram(call_index: u32) -> Option<&'static Histogram> {
     HISTOGRAMS.get(call_index)
+}
+
+/// Another CPU can remove the entry and reuse its memory. So a copy of it counts only once
+/// [`remove_block`] has succeeded.
+#[inline(always)]
+pub fn find_block(key: &BlockKey) -> Option<&'static Block> {
+    // SAFETY: the map's memory is never freed, and any bytes are a `Block`.
+    unsafe { BLOCKS.get(key) }
+}
+
+#[inline(always)]
+pub fn insert_block(key: &BlockKey, block: &Block) -> bool {
+    BLOCKS.insert(key, block, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_block(key: &BlockKey) -> bool {
+    BLOCKS.remove(key).is_ok()
+}
+
+#[inline(always)]
+pub fn find_owner(program: u64) -> Option<&'static Word> {
+    // SAFETY: a `Word` is a `u64`, and an entry is removed only once its program has ended.
+    OWNERS.get_ptr_mut(program).map(|word| unsafe { &*word.cast() })
+}
+
+#[inline(always)]
+pub fn find_or_add_owner(program: u64) -> Option<&'static Word> {
+    find_owner(program).or_else(|| {
+        // If this fails, another thread may have just done it.
+        let _ = OWNERS.insert(program, 0, BPF_NOEXIST.into());
+        find_owner(program)
+    })
+}
+
+#[inline(always)]
+pub fn find_pending(global_tid: u32) -> Option<&'static mut Pending> {
+    // SAFETY: an entry belongs to one thread, whose probes fire one at a time.
+    PENDING.get_ptr_mut(global_tid).map(|pending| unsafe { &mut *pending })
+}
+
+#[inline(always)]
+pub fn insert_pending(global_tid: u32, pending: &Pending) -> bool {
+    PENDING.insert(global_tid, pending, BPF_NOEXIST.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn remove_pending(global_tid: u32) {
+    let _ = PENDING.remove(global_tid);
 }
 
 #[inline(always)]

@@ -188,9 +188,20 @@ pub fn probe_registers(context: &ProbeContext) -> &TickRegisters {
 
 #[inline(always)]
 pub fn cookie(context: &ProbeContext) -> Cookie {
+    Cookie::from_bits(cookie_bits(context))
+}
+
+#[inline(always)]
+pub fn cookie_bits(context: &ProbeContext) -> u64 {
     // SAFETY: the helper takes a probe's context.
-    let bits = unsafe { helpers::bpf_get_attach_cookie(context.as_ptr()) };
-    Cookie::from_bits(bits)
+    unsafe { helpers::bpf_get_attach_cookie(context.as_ptr()) }
+}
+
+/// The address that the probe was set at, even when it fires for the function's return.
+#[inline(always)]
+pub fn probed_address(context: &ProbeContext) -> u64 {
+    // SAFETY: the helper takes a probe's context.
+    unsafe { helpers::bpf_get_func_ip(context.as_ptr()) }
 }
 
 /// How many events this sample stands for.

@@ -2,6 +2,7 @@
 
 const WHOLE_NUMBERS = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 /** @param {number} count */
 export function formatCount(count) {
@@ -19,6 +20,12 @@ function formatSeconds(seconds) {
   return seconds >= 1e-3
     ? `${formatRounded(seconds * 1e3)} ms`
     : `${formatRounded(seconds * 1e6)} µs`;
+}
+
+/** @param {number} bytes */
+function formatBytes(bytes) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), BYTE_UNITS.length - 1);
+  return `${formatRounded(bytes / 1024 ** power)} ${BYTE_UNITS[power]}`;
 }
 
 /**
@@ -56,6 +63,7 @@ export function formatClock(seconds) {
  */
 export function formatAmount(value, unit) {
   if (unit === "nanoseconds") return formatSeconds(value / 1e9);
+  if (unit === "bytes") return formatBytes(value);
   return `${formatCount(value)} ${value === 1 && unit === "samples" ? "sample" : unit}`;
 }
 

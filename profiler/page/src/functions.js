@@ -35,12 +35,13 @@ export function functionRows(profile, byStack) {
  */
 export function functionSheet(profile, { totals, search }, choose) {
   const { unit } = profile;
+  const what = unit === "bytes" ? "size" : "time";
   /** @type {Column<FunctionRow>[]} */
   const amounts =
-    unit === "nanoseconds"
+    unit === "nanoseconds" || unit === "bytes"
       ? [
-          { heading: "Self time", style: "amount", text: (it) => formatAmount(it.self, unit) },
-          { heading: "Total time", style: "amount", text: (it) => formatAmount(it.total, unit) },
+          { heading: `Self ${what}`, style: "amount", text: (it) => formatAmount(it.self, unit) },
+          { heading: `Total ${what}`, style: "amount", text: (it) => formatAmount(it.total, unit) },
         ]
       : [{ heading: `Self ${unit}`, style: "amount wide", text: (it) => formatCount(it.self) }];
   return {

@@ -127,7 +127,7 @@ export class Page {
     element("legend").classList.toggle("invisible", !view.graphs.length);
     element("notice").hidden = totals.all > 0 || (view.graphs.length > 0 && comparison !== null);
     element("notice").textContent = this.profile.samples.value.length
-      ? `No samples in ${this.filters.histogram ? "these calls, " : ""}this process and time range.`
+      ? `${this.profile.isLevel ? "Nothing was gained" : "No samples"} in ${this.filters.histogram ? "these calls, " : ""}this process and time range.`
       : "This profile has no samples.";
     this.showZoom();
   }

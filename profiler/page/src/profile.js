@@ -56,7 +56,8 @@ import { StackList, decodeData } from "./embedded.js";
  * @property {{sampleSizes: [number, number], threshold: number, growth: number | null}} noise
  * @property {ChangeRow[]} rows
  *
- * @typedef {"stack" | "thread" | "slice" | "value" | "group" | "count" | "longest"} SampleField
+ * @typedef {"stack" | "thread" | "slice" | "value" | "group" | "isFall" | "count" | "longest"}
+ *   SampleField
  *
  * @typedef {object} Data
  * @property {string} title
@@ -64,6 +65,7 @@ import { StackList, decodeData } from "./embedded.js";
  * @property {string} unit `samples`, `nanoseconds`, or whatever else the values count.
  * @property {string | null} start
  * @property {number} seconds
+ * @property {boolean} isLevel Whether each sample is a rise or a fall in what the heap holds.
  * @property {Accounting} accounting
  * @property {boolean} accountsTime Whether the accounting is in microseconds, rather than samples.
  * @property {Frame[]} frames In alphabetical order.

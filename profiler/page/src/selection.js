@@ -54,7 +54,7 @@ export class Totals {
       if (groups && !groups[samples.group[sample]]) continue;
       const stack = samples.stack[sample];
       const slice = samples.slice[sample];
-      const value = samples.value[sample];
+      const value = profile.isLevel && samples.isFall[sample] ? -samples.value[sample] : samples.value[sample];
       if (inRange[slice]) this.byThread[samples.thread[sample]] += value;
       if (threads && !threads[samples.thread[sample]]) continue;
       this.bySlice.all[slice] += value;
@@ -65,6 +65,14 @@ export class Totals {
       this.byStack[stack] += value;
       this.all += value;
     }
+    if (profile.isLevel) this.keepGains();
+  }
+
+  /** In a range, a stack can free more than it allocates. */
+  keepGains() {
+    this.byStack = this.byStack.map((value) => Math.max(value, 0));
+    this.byThread = this.byThread.map((value) => Math.max(value, 0));
+    this.all = this.byStack.reduce((sum, value) => sum + value, 0);
   }
 }
 

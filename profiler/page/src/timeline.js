@@ -2,7 +2,7 @@
 
 import { rangeOf } from "./address.js";
 import { blankContext, element, typedElement } from "./dom.js";
-import { formatClock, formatOffset, formatRounded } from "./format.js";
+import { formatAmount, formatClock, formatOffset, formatRounded } from "./format.js";
 import { themeColour, toneColour } from "./palette.js";
 import { RangePicker, drawPicked, nearest } from "./picker.js";
 
@@ -23,9 +23,10 @@ export class Timeline {
    * @param {Profile} profile
    * @param {() => void} onChange
    */
-  constructor({ slices, seconds, unit, start: startsAt, changes, waits, latencies }, onChange) {
+  constructor({ slices, seconds, unit, isLevel, start: startsAt, changes, waits, latencies }, onChange) {
     this.slices = slices;
     this.unit = unit;
+    this.isLevel = isLevel;
     this.seconds = slices.reduce((last, { end }) => Math.max(last, end), seconds);
     this.isShown =
       !changes && slices.some(({ start, end }) => end > start && end - start < 0.9 * this.seconds);
@@ -90,7 +91,7 @@ export class Timeline {
     const { range } = this;
     element("clear-range").hidden = !range;
     element("range").textContent = range
-      ? `Showing ${this.label(range.start)} to ${this.label(range.end)}`
+      ? `Showing ${this.isLevel ? "what each stack gained from " : ""}${this.label(range.start)} to ${this.label(range.end)}`
       : "Drag to select a time range";
     this.draw();
   }
@@ -116,12 +117,25 @@ export class Timeline {
     return rates;
   }
 
+  /**
+   * What is held at each pixel, given its change in each slice.
+   * @param {Float64Array} bySlice
+   */
+  levels(bySlice) {
+    const secondsPerPixel = this.seconds / this.canvas.clientWidth;
+    let level = 0;
+    // Rounding leaves a trace of what has all been freed.
+    return this.rates(bySlice).map((rate) => Math.max(0, Math.round((level += rate * secondsPerPixel))));
+  }
+
   draw() {
     if (!this.canvas.clientWidth || !this.totals) return;
     const context = blankContext(this.canvas);
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight - AXIS_HEIGHT];
     const { all, offCpu, matched } = this.totals.bySlice;
-    const peak = this.rates(all).reduce((most, rate) => Math.max(most, rate), 0);
+    /** @param {Float64Array} bySlice */
+    const heights = (bySlice) => (this.isLevel ? this.levels(bySlice) : this.rates(bySlice));
+    const peak = heights(all).reduce((most, rate) => Math.max(most, rate), 0);
     context.fillStyle = themeColour("panel");
     context.fillRect(0, 0, width, height);
     /** @type {[Float64Array, string][]} */
@@ -132,11 +146,11 @@ export class Timeline {
     ];
     for (const [bySlice, colour] of layers) {
       context.fillStyle = colour;
-      this.rates(bySlice).forEach((rate, x) => {
+      heights(bySlice).forEach((rate, x) => {
         if (rate) context.fillRect(x, height, 1, -Math.max(1, (rate / peak) * (height - 4)));
       });
     }
-    if (this.slices.length < width / 16) {
+    if (this.slices.length < width / 16 && !this.isLevel) {
       context.fillStyle = themeColour("panel");
       for (const { end } of this.slices) context.fillRect(this.xOf(end), 0, 1, height);
     }
@@ -149,6 +163,8 @@ export class Timeline {
   /** @param {number} rate */
   describePeak(rate) {
     if (this.hasWholeWaits) return "a wait counts where it ends";
+    if (this.isLevel) return `peak ${formatAmount(rate, this.unit)} held`;
+    if (this.unit === "bytes") return `peak ${formatAmount(rate, this.unit)} per second`;
     if (this.unit === "nanoseconds") return `peak ${formatRounded(rate / 1e9)} threads`;
     return `peak ${formatRounded(rate)} ${this.unit} per second`;
   }

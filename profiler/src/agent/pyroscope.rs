@@ -17,7 +17,7 @@ use super::sink::{
 };
 use crate::output::pprof;
 use crate::profile::{
-    Accounting, Copier, Measure, Profile, ProfileBuilder, Sample, Slice, Tally, Thread,
+    Accounting, Copier, Flow, Measure, Profile, ProfileBuilder, Sample, Slice, Tally, Thread,
 };
 
 pub const API_PATH: &str = "/ingest";
@@ -52,9 +52,9 @@ impl Sink for Pyroscope {
 
     fn pack(&self, window: &Profile) -> Vec<Payload> {
         let mut services = BTreeMap::<_, Vec<_>>::new();
-        for (origin, samples) in
-            Origin::group(window, &window.samples, self.labels.service.as_deref())
-        {
+        let is_wanted = |it: &&Sample| window[it.thread].flow != Some(Flow::Freed);
+        let wanted = Vec::from_iter(window.samples.iter().filter(is_wanted).copied());
+        for (origin, samples) in Origin::group(window, &wanted, self.labels.service.as_deref()) {
             services.entry(origin.service).or_default().extend(samples);
         }
         let pack_service = |(service, samples): (&str, Vec<Sample>)| {
@@ -62,7 +62,7 @@ impl Sink for Pyroscope {
                 let body = pprof::encode_labelled(&excerpt(window, samples), sample_labels);
                 // gzip ends with the size of what it holds.
                 let plain_bytes = body.last_chunk().map_or(0, |&size| u32::from_le_bytes(size));
-                let (address, contents) = (self.query(window, service), Contents::new(1, samples));
+                let (address, contents) = (self.query(window, service), contents(window, samples));
                 (Payload { address, body: body.into(), contents }, plain_bytes as usize)
             })
         };
@@ -115,14 +115,26 @@ impl Pyroscope {
     }
 }
 
+/// The tallies of a ledger count objects, and what it holds was counted when it was allocated.
+fn contents(window: &Profile, samples: &[Sample]) -> Contents {
+    if window.meta.ledger.is_none() {
+        return Contents::new(1, samples);
+    }
+    let allocated = samples.iter().filter(|it| window[it.thread].flow == Some(Flow::Allocated));
+    Contents {
+        profiles: 1,
+        samples: allocated.map(|it| window.meta.samples_behind(it.tally)).sum(),
+    }
+}
+
 /// `samples` of `window`, told apart only by stack, process name and cgroup.
 fn excerpt(window: &Profile, samples: &[Sample]) -> Profile {
     let mut builder = ProfileBuilder::default();
     let slice = builder.slice(Slice::default());
     let mut copier = Copier::new(window, &mut builder);
     for sample in samples {
-        let Thread { comm, cgroup, .. } = window[sample.thread].clone();
-        let thread = copier.to.thread(Thread { comm, cgroup, ..Thread::default() });
+        let Thread { comm, cgroup, flow, .. } = window[sample.thread].clone();
+        let thread = copier.to.thread(Thread { comm, cgroup, flow, ..Thread::default() });
         let (stack, tally) = (copier.stack(sample.stack), Tally { longest_ns: 0, ..sample.tally });
         copier.to.add(Sample { stack, thread, slice, tally });
     }

@@ -1,5 +1,6 @@
 //! The thread that builds profiles from drains. Naming happens here, while recording goes on.
 
+mod heap;
 mod locations;
 mod locks;
 mod scripts;
@@ -10,10 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use foldhash::HashMap;
-use profiler_common::count::{CountKey, Labels, Leaf, Name, State};
+use profiler_common::count::{Count, CountKey, Labels, Leaf, Name, State};
 use profiler_common::frame::Payload;
 use profiler_common::reason::Reason;
 use profiler_common::stack::StackId as RawId;
@@ -28,8 +29,8 @@ use crate::clock;
 use crate::config::{Config, Detail, Slicing, Stacks};
 use crate::processes::cgroups;
 use crate::profile::{
-    Accounting, Call, FrameKind, GroupBy, Meta, Profile, ProfileBuilder, StackId, Tally, Thread,
-    units,
+    Accounting, Call, Flow, FrameKind, GroupBy, Ledger, Meta, Profile, ProfileBuilder, Sample,
+    SliceId, StackId, Tally, Thread, ThreadId, units,
 };
 use crate::sources::Source;
 use crate::symbols::Namer;
@@ -55,6 +56,7 @@ pub struct Assembler {
     cgroups: cgroups::Paths,
     window: Window,
     started_ns: u64,
+    probe_cost: Duration,
     has_warned_of_probes: bool,
 }
 
@@ -63,7 +65,10 @@ struct Window {
     start_ns: u64,
     builder: ProfileBuilder,
     locations: Locations,
-    stacks: HashMap<StackKey, StackId>,
+    /// A stack that is left out has no id.
+    stacks: HashMap<StackKey, Option<StackId>>,
+    /// What the heap held at the last drain.
+    held: Vec<(StackId, ThreadId, Tally)>,
     locks: LockNames,
     /// Only its calls are used.
     meta: Meta,
@@ -98,6 +103,7 @@ impl Window {
             builder: ProfileBuilder::default(),
             locations: Locations::default(),
             stacks: HashMap::default(),
+            held: Vec::new(),
             locks: LockNames::default(),
             meta: Meta::default(),
             timeline: Timeline::new(slicing),
@@ -128,6 +134,7 @@ impl Assembler {
             },
             cgroups: cgroups::Paths::default(),
             started_ns: start_ns,
+            probe_cost: Duration::ZERO,
             has_warned_of_probes: false,
         }
     }
@@ -173,7 +180,8 @@ impl Assembler {
         self.naming.interpreters.by_code = std::mem::take(&mut batch.interpreters);
         self.window.meta.add_calls(std::mem::take(&mut batch.calls));
         self.warn_of_probes(&batch);
-        let samples_before = self.window.accounting.samples;
+        let taken = |accounting: &Accounting| accounting.samples + accounting.filtered;
+        let taken_before = taken(&self.window.accounting);
         let Window { stacks, locations, builder, .. } = &mut self.window;
         let new = batch.counts.iter().filter(|(_, count, stack)| {
             !stacks.contains_key(&StackKey::new(stack, &count.labels, &batch))
@@ -184,25 +192,18 @@ impl Assembler {
             builder,
         );
 
-        let mut samples = Vec::with_capacity(batch.counts.len());
-        for (key, count, raw) in &batch.counts {
-            let tally =
-                Tally { count: count.count, weight: count.weight, longest_ns: count.longest_ns };
-            account(&mut self.window.accounting, key, raw, tally.count);
-            let thread = self.thread(key, &count.labels, &batch);
-            samples.push((
-                (self.stack(raw, &count.labels, &batch), self.window.builder.thread(thread)),
-                tally,
-            ));
-        }
-        let window = &mut self.window;
-        let mut first = 0;
-        for &(end, end_ns) in batch.slice_ends.iter().chain([&(samples.len(), batch.end_ns)]) {
-            let end_time = Duration::from_nanos(end_ns - window.start_ns);
-            window.timeline.add(end_time, samples[first..end].iter().copied());
+        self.window.held.clear();
+        let (mut samples, mut first) = (Vec::new(), 0);
+        for &(end, end_ns) in batch.slice_ends.iter().chain([&(batch.counts.len(), batch.end_ns)]) {
+            for (key, count, raw) in &batch.counts[first..end] {
+                self.add_count(key, count, raw, &batch, &mut samples);
+            }
+            let end_time = Duration::from_nanos(end_ns - self.window.start_ns);
+            self.window.timeline.add(end_time, samples.drain(..));
             first = end;
         }
-        self.naming.progress.samples.fetch_add(window.accounting.samples - samples_before, Relaxed);
+        let window = &mut self.window;
+        self.naming.progress.samples.fetch_add(taken(&window.accounting) - taken_before, Relaxed);
         window.accounting.missed += batch.missed_ticks;
         window.accounting.throttled += batch.throttles;
 
@@ -214,21 +215,53 @@ impl Assembler {
         }
     }
 
+    fn add_count(
+        &mut self,
+        key: &CountKey,
+        count: &Count,
+        raw: &RawStack,
+        batch: &Batch,
+        samples: &mut Vec<((StackId, ThreadId), Tally)>,
+    ) {
+        let Some(stack) = self.stack(raw, &count.labels, batch) else {
+            return self.window.accounting.filtered += count.count;
+        };
+        account(&mut self.window.accounting, key, raw, count.count);
+        let thread = self.thread(key, &count.labels, batch);
+        let Window { builder, held, .. } = &mut self.window;
+        if !self.meta.measure.is_heap() {
+            let Count { count, weight, longest_ns, .. } = *count;
+            return samples
+                .push(((stack, builder.thread(thread)), Tally { count, weight, longest_ns }));
+        }
+        for &flow in heap::flows(count) {
+            let thread = builder.thread(Thread { flow: Some(flow), ..thread.clone() });
+            match flow {
+                Flow::Held => held.push((stack, thread, heap::tally(count))),
+                _ => samples.push(((stack, thread), heap::tally(count))),
+            }
+        }
+    }
+
     fn warn_of_probes(&mut self, batch: &Batch) {
-        let (cost, elapsed) = (batch.probe_cost_ns, batch.end_ns - self.started_ns);
-        // An estimate can exceed the time that there was.
-        let percent = 100 * cost / elapsed.saturating_sub(cost).max(elapsed / 100).max(1);
+        self.probe_cost = Duration::from_nanos(batch.probe_cost_ns);
+        let elapsed = Duration::from_nanos(batch.end_ns - self.started_ns);
+        let percent = units::slowdown_percent(self.probe_cost, elapsed);
         if percent >= NOTABLE_SLOWDOWN_PERCENT
             && !std::mem::replace(&mut self.has_warned_of_probes, true)
         {
-            let [cost, elapsed] = [cost, elapsed].map(|ns| units::time(Duration::from_nanos(ns)));
+            let [cost, elapsed] = [self.probe_cost, elapsed].map(units::time);
+            let fix = match self.meta.measure.is_heap() {
+                true => "every allocation pays, whatever the period, so keep the recording short",
+                false => "choose something that happens less often",
+            };
             log::warn!(
-                "probes have taken an estimated {cost} in {elapsed}, enough to slow the target by {percent}% if one thread hits them all; choose something that happens less often"
+                "probes have taken an estimated {cost} in {elapsed}, enough to slow the target by {percent}% if one thread hits them all; {fix}"
             );
         }
     }
 
-    fn stack(&mut self, raw: &RawStack, labels: &Labels, batch: &Batch) -> StackId {
+    fn stack(&mut self, raw: &RawStack, labels: &Labels, batch: &Batch) -> Option<StackId> {
         let leaf = labels.leaf;
         let Window { stacks, locations, builder, .. } = &mut self.window;
         *stacks.entry(StackKey::new(raw, labels, batch)).or_insert_with(|| {
@@ -265,7 +298,9 @@ impl Assembler {
                     builder,
                 ));
             }
-            builder.stack(&frames)
+            let allocators = self.source.allocators();
+            let is_kept = allocators.is_none_or(|it| heap::trim(&mut frames, it, builder));
+            is_kept.then(|| builder.stack(&frames))
         })
     }
 
@@ -315,6 +350,11 @@ impl Assembler {
         let duration = Duration::from_nanos(end_ns - window.start_ns);
         // Each profile starts exactly where the last one ended.
         let start = *self.meta.start.get_or_insert_with(|| clock::wall_time(window.start_ns));
+        if self.meta.measure.is_heap() {
+            let recording = start.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+            let ledger = self.meta.ledger.get_or_insert(Ledger { recording, ..Ledger::default() });
+            ledger.probe_cost = self.probe_cost;
+        }
         let mut meta = Meta { duration, ..self.meta.clone() };
         // Of a long list, as for `sys:all`, only the calls that were made are of interest.
         let is_long_list = window.meta.calls.len() > MOST_UNUSED_CALLS;
@@ -328,6 +368,14 @@ impl Assembler {
         let mut profile = window.builder.finish(meta, window.accounting);
         jit.into_iter().for_each(|(id, location)| profile.locations[id.0 as usize] = location);
         (profile.slices, profile.samples) = window.timeline.finish();
+        let slice = SliceId(profile.slices.len().saturating_sub(1) as u32);
+        let held = window.held.into_iter();
+        profile.samples.extend(held.map(|(stack, thread, tally)| Sample {
+            stack,
+            thread,
+            slice,
+            tally,
+        }));
         profile
     }
 }

@@ -60,6 +60,8 @@ pub fn offsets(btf: &Btf<'_>) -> Result<Offsets> {
         utask_vaddr: optional(fields_of("uprobe_task")("vaddr")),
         utask_xol_vaddr: optional(fields_of("uprobe_task")("xol_vaddr")),
         task_exit_state: task("exit_state")? / 8,
+        task_signal: task("signal")? / 8,
+        signal_live: optional(fields_of("signal_struct")("live")),
         mm_start_stack: mm("start_stack")? / 8,
         mm_end_code: mm("end_code")? / 8,
         mm_exec_vm: mm("exec_vm")? / 8,

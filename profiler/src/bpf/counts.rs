@@ -15,6 +15,7 @@ use profiler_common::wait::{Overflow, Thread};
 
 use super::Waits;
 use super::calls::{Calls, Snapshot};
+use super::heap::Heap;
 use super::sys::{HashTable, SharedArray};
 use crate::clock;
 use crate::profile::CallStats;
@@ -26,6 +27,7 @@ pub struct Counts {
     pub(super) shared: Arc<SharedArray<Shared>>,
     pub(super) cpus: SharedArray<CpuStatus>,
     pub(super) calls: Option<Calls>,
+    pub(super) heap: Option<Heap>,
     pub(super) waits: Arc<Waits>,
     pub(super) sides: [HashTable<CountKey, Count>; 2],
     pub(super) early_drain_entries: u64,
@@ -115,6 +117,12 @@ impl Counts {
                 std::thread::sleep(Duration::from_millis(1));
                 self.take_counts(after, &mut drained.counts)?;
             }
+        }
+        if let Some(heap) = &mut self.heap {
+            let earlier = drained.counts.len();
+            (heap.settle(&self.shared.first().control, after, &mut drained.counts))
+                .context("cannot read the heap's blocks")?;
+            drained.held_stacks.extend(drained.counts[earlier..].iter().map(|(key, _)| key.stack));
         }
         let ended = drained.counts.len();
         let calls = self.calls.as_ref().map(|calls| calls.take(drained.time_ns)).transpose();

@@ -6,6 +6,8 @@ mod counts;
 mod dither;
 mod events;
 mod features;
+mod heap;
+mod links;
 mod lockup;
 mod names;
 mod plan;
@@ -31,10 +33,12 @@ use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 use calls::Calls;
 pub use counts::{After, Counts, Drained};
 pub use events::{Changes, Events, online_cpus};
+use heap::Heap;
+pub use links::Linking;
 use lockup::Lockup;
 pub use names::Describer;
-pub use plan::{Filter, Pace, Plan, SampledEvent, Tracepoint};
-pub use probes::{Uprobe, Uprobes};
+pub use plan::{Filter, HeapPlan, Pace, Plan, SampledEvent, Tracepoint};
+pub use probes::{HEAP_PROGRAM, Uprobe, Uprobes};
 use programs::{Log, Programs};
 use rings::Ring;
 pub use rings::{Message, Rings, UnfinishedWalk};
@@ -114,6 +118,7 @@ impl Kernel {
         let counts = Counts {
             shared,
             calls: plan.times_calls().then(|| take_calls(&mut programs, plan)).transpose()?,
+            heap: plan.heap.map(|it| Heap::new(&mut programs, it)).transpose()?,
             cpus: statuses,
             waits: Arc::new(Waits::new(programs.shared_array("THREADS")?, plan)),
             sides: [programs.take_hash_map("COUNTS_0")?, programs.take_hash_map("COUNTS_1")?],

@@ -4,7 +4,7 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 use profiler_common::count::Name;
 use profiler_common::settings::mark;
 
-use super::Uprobe;
+use super::{Linking, Uprobe};
 pub use crate::config::Pace;
 
 const CPU_CLOCK: (u32, u64) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK as u64);
@@ -22,6 +22,8 @@ pub struct Plan {
     pub kprobe: Option<String>,
     /// They too are attached in order.
     pub uprobes: Vec<Uprobe>,
+    /// With one, the uprobes are found in each target's own files.
+    pub heap: Option<HeapPlan>,
     /// It is 0 unless hits are the samples.
     pub hits_per_sample: u64,
     /// Each number comes with what is [`profiler_common::call::wanted`] of it.
@@ -48,6 +50,15 @@ pub struct Plan {
     pub labels_cgroups: bool,
     pub risks_lockup: bool,
     pub buffer_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct HeapPlan {
+    /// The mean bytes between two chosen allocations.
+    pub period: u64,
+    pub linking: Linking,
+    /// Whether what a process held at its exit stays held, as a leak.
+    pub keeps_exited: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,6 +94,14 @@ impl Plan {
             Some(SampledEvent { code: CPU_CLOCK, pace: Pace::Period(ns), .. }) => Some(ns),
             _ => None,
         }
+    }
+
+    pub fn has_uprobes(&self) -> bool {
+        !self.uprobes.is_empty() || self.heap.is_some()
+    }
+
+    pub fn linking(&self) -> Linking {
+        self.heap.map_or(Linking::Events, |heap| heap.linking)
     }
 
     pub fn times_calls(&self) -> bool {

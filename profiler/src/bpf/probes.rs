@@ -1,7 +1,8 @@
-//! Sets uprobes and kprobes through perf events, which need no tracefs.
+//! Sets uprobes and kprobes through perf events or links, which need no tracefs.
 //!
 //! A probe goes when its descriptor closes, so even `kill -9` restores a target's code.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
@@ -9,12 +10,15 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use aya::programs::ProgramFd;
+use foldhash::HashMap;
 use perf_event_open_sys::bindings::perf_event_attr;
 use profiler_common::call::Cookie;
 
 use super::programs::Programs;
-use super::{Plan, online_cpus, sys};
+use super::sys::{self, links};
+use super::{Plan, online_cpus};
+
+pub const HEAP_PROGRAM: &str = "on_heap";
 
 #[derive(Clone, Debug)]
 pub struct Uprobe {
@@ -24,36 +28,61 @@ pub struct Uprobe {
     pub semaphore_offset: u64,
     /// The function in `profiler-ebpf` that runs there.
     pub program: &'static str,
-    pub cookie: Cookie,
+    pub cookie: u64,
 }
 
-/// The plan's uprobes, with their programs loaded.
+/// The loaded programs that uprobes can run.
 pub struct Uprobes {
     kind: u32,
-    probes: Vec<(Uprobe, ProgramFd)>,
+    programs: HashMap<&'static str, OwnedFd>,
+    /// With none, each probe is a perf event.
+    attach_type: Option<u32>,
 }
 
 impl Uprobes {
     pub(super) fn load(programs: &mut Programs, plan: &Plan) -> Result<Option<Self>> {
-        if plan.uprobes.is_empty() {
+        if !plan.has_uprobes() {
             return Ok(None);
         }
         let kind = event_kind("uprobe")?;
-        let load = |probe: &Uprobe| Ok((probe.clone(), programs.load_for_probes(probe.program)?));
-        Ok(Some(Self { kind, probes: plan.uprobes.iter().map(load).collect::<Result<_>>()? }))
+        let names = plan.uprobes.iter().map(|it| it.program).chain(plan.heap.map(|_| HEAP_PROGRAM));
+        let load = |name| match &mut programs.relinked {
+            Some(relinked) => Ok((name, relinked.load(name)?)),
+            None => Ok((name, programs.load_for_probes(name)?.as_fd().try_clone_to_owned()?)),
+        };
+        let programs = BTreeSet::from_iter(names).into_iter().map(load).collect::<Result<_>>()?;
+        Ok(Some(Self { kind, programs, attach_type: plan.linking().attach_type() }))
     }
 
-    /// Sets them all in one process, or in every process. No other's code is touched.
-    pub fn attach(&self, pid: Option<u32>) -> io::Result<Vec<OwnedFd>> {
-        let attach = |(probe, program): &(Uprobe, ProgramFd)| {
-            let path = CString::new(format!("/proc/self/fd/{}", probe.file.as_raw_fd()))?;
-            let mut attr = perf_event_attr::default();
-            (attr.type_, attr.config) = (self.kind, probe.semaphore_offset << 32);
-            attr.__bindgen_anon_4.probe_offset = probe.offset;
-            let event = sys::open_probe(attr, &path, pid, any_cpu())?;
-            sys::link_to_event(program.as_fd(), &event, probe.cookie.bits())
+    /// Sets them in one process, or in every process. No other's code is touched.
+    pub fn attach(&self, probes: &[Uprobe], pid: Option<u32>) -> io::Result<Vec<OwnedFd>> {
+        let can_share = |a: &Uprobe, b: &Uprobe| {
+            self.attach_type.is_some() && Arc::ptr_eq(&a.file, &b.file) && a.program == b.program
         };
-        self.probes.iter().map(attach).collect()
+        let attach = |probes: &[Uprobe]| {
+            let (first, program) = (&probes[0], &self.programs[probes[0].program]);
+            let path = CString::new(format!("/proc/self/fd/{}", first.file.as_raw_fd()))?;
+            if let Some(attach_type) = self.attach_type {
+                let places = probes.iter().map(|probe| (probe.offset, probe.cookie));
+                return links::link_uprobes(
+                    (program, attach_type),
+                    &path,
+                    places,
+                    pid.unwrap_or(0),
+                );
+            }
+            let mut attr = perf_event_attr::default();
+            (attr.type_, attr.config) = (self.kind, first.semaphore_offset << 32);
+            attr.__bindgen_anon_4.probe_offset = first.offset;
+            let event = sys::open_probe(attr, &path, pid, any_cpu())?;
+            sys::link_to_event(program.as_fd(), &event, first.cookie)
+        };
+        probes.chunk_by(can_share).map(attach).collect()
+    }
+
+    /// Whether a fork keeps its parent's breakpoints, rather than losing each at its first hit.
+    pub fn are_inherited(&self) -> bool {
+        self.attach_type.is_some()
     }
 }
 

@@ -15,6 +15,7 @@ use profiler_common::scratch;
 use profiler_common::settings::{PIDS_PER_BLOCK, Settings, cgroup_key, mark};
 use profiler_common::wait::Overflow;
 
+use super::links::{Linking, Relinked};
 use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, HashTable, SharedArray};
 use super::{Plan, Tracepoint, btf, features};
@@ -22,12 +23,16 @@ use super::{Plan, Tracepoint, btf, features};
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 const PID_MAX_LIMIT: u32 = 1 << 22;
+/// The processes that hold blocks, and again the threads that are in a chosen call.
+const MOST_HEAP_TASKS: u64 = 8192;
 
 pub type Log = EbpfLogger<&'static dyn log::Log>;
 
 /// Everything here goes when its descriptors close, so even `kill -9` leaves nothing behind.
 pub struct Programs {
     ebpf: Ebpf,
+    /// If there is one, it loads the programs for uprobes.
+    pub relinked: Option<Relinked>,
     /// Where a thread that has waited is first seen to run again, on this kernel.
     pub resume: Tracepoint,
 }
@@ -38,6 +43,7 @@ impl Programs {
         let log_level: u8 = if log::max_level() == log::Level::Trace { u8::MAX } else { 0 };
         let filter = &plan.filter;
         let pid_blocks = if filter.uses_pids() { pid_max().div_ceil(PIDS_PER_BLOCK) } else { 1 };
+        let heap_tasks = if plan.heap.is_some() { MOST_HEAP_TASKS } else { 1 };
         let mut loader = loader_without_btf();
         loader
             .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
@@ -59,6 +65,9 @@ impl Programs {
             ("COUNTS_1", sizes.count_entries),
             ("CALLERS", sizes.call_entries),
             ("HELD", sizes.call_entries),
+            ("BLOCKS", sizes.block_entries),
+            ("OWNERS", heap_tasks),
+            ("PENDING", heap_tasks),
             ("HISTOGRAMS", plan.call_names.len().max(1) as u64),
             ("STACKS", sizes.stack_ring_bytes),
             ("COPIES", sizes.copy_ring_bytes),
@@ -78,7 +87,9 @@ impl Programs {
             0 => Tracepoint { name: "sched_exit_tp", program: "on_resume" },
             _ => Tracepoint { name: "sys_exit", program: "on_call_return" },
         };
-        Ok(Self { ebpf, resume })
+        let relinked =
+            Relinked::new(&ebpf, plan.linking()).context("cannot link the eBPF object")?;
+        Ok(Self { ebpf, relinked, resume })
     }
 
     fn program<'a, T>(&'a mut self, name: &str) -> Result<&'a mut T>
@@ -209,6 +220,7 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         min_wait_ns: plan.min_wait_ns,
         min_call_ns: plan.min_call_ns,
         hits_per_sample: plan.hits_per_sample,
+        heap_period: plan.heap.map_or(0, |heap| heap.period),
         copy_ring_bytes: sizes.copy_ring_bytes,
         stack_ring_bytes: sizes.stack_ring_bytes,
         early_drain_entries: sizes.count_entries / 2,
@@ -233,10 +245,12 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         wall_time: (plan.event.is_some() && plan.follows_waits && !plan.times_calls()).into(),
         locks_only: plan.locks_only.into(),
         times_calls: plan.times_calls().into(),
-        has_uprobes: (!plan.uprobes.is_empty()).into(),
+        has_uprobes: plan.has_uprobes().into(),
         labels_locks: plan.labels_locks.into(),
         labels_wakers: plan.labels_wakers.into(),
         resumes_at_call_return: (!has_resume_tracepoint).into(),
+        has_sessions: (plan.linking() == Linking::Sessions).into(),
+        page_bytes: rustix::param::page_size() as u32,
         offsets,
     })
 }

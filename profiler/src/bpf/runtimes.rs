@@ -32,6 +32,9 @@ impl RuntimeLoader {
         let has_probes =
             plan.hits_per_sample != 0 && (plan.kprobe.is_some() || !plan.uprobes.is_empty());
         let has_tracepoints = !plan.tracepoints.is_empty() || plan.counted_tracepoint.is_some();
+        // The heap's tracepoints take no stack.
+        let (has_probes, has_tracepoints) =
+            if plan.heap.is_some() { (true, false) } else { (has_probes, has_tracepoints) };
         Self {
             programs,
             loaded: Mutex::default(),
@@ -57,7 +60,9 @@ impl RuntimeLoader {
             let program = programs.load_unattached(runtime.on_trace)?;
             programs.make_callable("TRACE_RUNTIMES", runtime.id as u32, &program)?;
         }
-        if self.has_probes {
+        if let Some(relinked) = &mut programs.relinked {
+            relinked.make_callable(runtime.on_probe, runtime.id as u32)?;
+        } else if self.has_probes {
             let program = programs.load_for_probes(runtime.on_probe)?;
             programs.make_callable("PROBE_RUNTIMES", runtime.id as u32, &program)?;
         }

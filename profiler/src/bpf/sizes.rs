@@ -1,6 +1,7 @@
 //! How large the maps and rings are.
 
 use profiler_common::count::{Count, CountKey};
+use profiler_common::heap::{Block, BlockKey};
 use profiler_common::wait::Bucket;
 
 use super::Plan;
@@ -9,13 +10,16 @@ const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
 /// The size of an entry, with the kernel's own header and bucket.
 const COUNT_ENTRY_BYTES: u64 = (size_of::<CountKey>() + size_of::<Count>() + 64) as u64;
+const BLOCK_ENTRY_BYTES: u64 = (size_of::<BlockKey>() + size_of::<Block>() + 64) as u64;
 
-/// All but `count_entries` and `call_entries` are powers of two.
+/// All but `count_entries`, `call_entries` and `block_entries` are powers of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     pub count_entries: u64,
     /// For the threads that make timed calls, and again for the samples in their open calls.
     pub call_entries: u64,
+    /// For the heap's chosen allocations that are still held.
+    pub block_entries: u64,
     pub seen_entries: u64,
     pub thread_buckets: u64,
     pub stack_ring_bytes: u64,
@@ -40,6 +44,10 @@ impl Sizes {
                 if plan.times_calls() { 1 << 22 } else { 1 },
             )
             .max(fitted.call_entries.min(16)),
+            block_entries: match plan.heap {
+                Some(_) => scaled(fitted.block_entries, 64, 1 << 24),
+                None => 1,
+            },
             seen_entries: rounded(fitted.seen_entries, 64, 1 << 24),
             thread_buckets: rounded(
                 fitted.thread_buckets,
@@ -60,6 +68,7 @@ impl Sizes {
             count_entries: (2 * cpus * ticks_a_second.unwrap_or(4096))
                 .clamp(2048, (4096 * cpus).clamp(16_384, 65_536)),
             call_entries: if plan.times_calls() { (2048 * cpus).clamp(8192, 65_536) } else { 1 },
+            block_entries: if plan.heap.is_some() { 128 * KIB } else { 1 },
             seen_entries: 64 * KIB,
             thread_buckets: match (plan.follows_waits, plan.filter.is_whole_machine()) {
                 (false, _) => 1,
@@ -82,6 +91,7 @@ impl Sizes {
 
     pub fn total_bytes(&self, cpus: u64) -> u64 {
         2 * (self.count_entries + self.call_entries) * COUNT_ENTRY_BYTES
+            + self.block_entries * BLOCK_ENTRY_BYTES
             + self.seen_entries * 8
             + self.thread_buckets * size_of::<Bucket>() as u64
             + self.stack_ring_bytes

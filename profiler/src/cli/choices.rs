@@ -10,7 +10,7 @@ use crate::output::Format;
 use crate::output::text::Sort;
 use crate::probes;
 use crate::profile::compare::{Basis, Per};
-use crate::profile::{FrameView, GroupBy};
+use crate::profile::{FrameView, GroupBy, SampleType};
 
 /// Implements [`ValueEnum`] for an enum of a module that does not know clap. A variant that is
 /// missing from the list does not compile.
@@ -39,6 +39,14 @@ choices!(Mode {
     OffCpu => value(Self::OffCpu.name()).help("Time blocked, or waiting for a CPU"),
     Wall => value(Self::Wall.name()).help("Both, adding up to each thread's elapsed time"),
     Lock => value(Self::Lock.name()).help("Kernel lock contention and futex waits"),
+    Heap => value(Self::Heap.name()).help("Bytes allocated and not yet freed"),
+});
+
+choices!(SampleType {
+    InuseSpace => value(Self::InuseSpace.name()).help("Bytes that are still held"),
+    InuseObjects => value(Self::InuseObjects.name()).help("Allocations that are still held"),
+    AllocSpace => value(Self::AllocSpace.name()).help("Bytes allocated, freed or not"),
+    AllocObjects => value(Self::AllocObjects.name()).help("Allocations, freed or not"),
 });
 
 /// Takes any event, and offers the usual ones.

@@ -8,7 +8,7 @@ use clap::{Args, FromArgMatches, value_parser};
 use super::choices::EventParser;
 use super::values::{self, CpuList};
 use crate::config::{Config, Detail, Event, Mode, Naming, Pace, Stacks, Targets, Unwind};
-use crate::profile::{FrameView, GroupBy, SlowerThan};
+use crate::profile::{FrameView, GroupBy, SampleType, SlowerThan};
 
 const TARGETS: &str = "Targets (default: the whole machine)";
 const SAMPLING: &str = "Sampling";
@@ -53,9 +53,12 @@ pub struct SamplingArgs {
     /// The event to sample in cpu mode: one of these, another that `profiler events` lists, uprobe:PATH:FUNCTION, usdt:PATH:PROVIDER:NAME or kprobe:FUNCTION
     #[arg(short, long, value_name = "NAME", value_parser = EventParser, default_value = "cpu-clock", help_heading = SAMPLING)]
     event: Event,
-    /// Take one sample every N events (nanoseconds, for cpu-clock)
+    /// Take one sample every N events (nanoseconds, for cpu-clock; bytes on average, for the heap)
     #[arg(short = 'c', long, value_name = "N", conflicts_with = "frequency", value_parser = value_parser!(u64).range(1..1 << 62), help_heading = SAMPLING)]
     period: Option<u64>,
+    /// What to show in heap mode; a saved profile has all four [default: inuse_space]
+    #[arg(long, value_name = "NAME", value_enum, help_heading = SAMPLING)]
+    sample_type: Option<SampleType>,
     /// Keep only waits at least this long, as in 10ms
     #[arg(long, value_name = "T", value_parser = values::duration_with_unit, help_heading = SAMPLING)]
     min_wait: Option<Duration>,
@@ -72,7 +75,7 @@ pub struct SamplingArgs {
     /// Leave out waits for work: condition variables, joins, epoll, accept and the like
     #[arg(long, help_heading = SAMPLING)]
     hide_idle: bool,
-    /// Kernel memory for counts, rings and open waits, as in 32M [default: fitted to the rate and the CPUs]
+    /// Kernel memory for counts, rings, open waits and heap blocks, as in 32M [default: fitted to the rate and the CPUs]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = SAMPLING)]
     buffer_size: Option<u64>,
     /// Record on an old kernel whose code cannot be checked, though reading a stack may lock it up
@@ -149,6 +152,7 @@ impl SamplingArgs {
             event: self.event,
             pace: self.period.map(Pace::Period).or(self.frequency.map(Pace::Hertz)),
             default_hertz: None,
+            sample_type: self.sample_type,
             min_wait: self.min_wait,
             calls: self.call,
             slower_than: self.slower_than,

@@ -9,7 +9,7 @@ use super::values;
 use crate::config::{Mode, Stacks};
 use crate::input::{Options, Selection};
 use crate::profile::filter::Filter;
-use crate::profile::{Half, Measure, Slices, SlowerThan};
+use crate::profile::{Half, Measure, SampleType, Slices, SlowerThan};
 use crate::usage::UsageError;
 
 pub const FILTERS: &str = "Filters";
@@ -73,6 +73,7 @@ impl SelectionArgs {
                     Mode::OffCpu => Measure::OffCpuTime,
                     Mode::Wall => Measure::WallTime,
                     Mode::Lock => Measure::LockTime,
+                    Mode::Heap => Measure::Heap(SampleType::default()),
                 }),
                 slower_than: self.slower_than,
             },

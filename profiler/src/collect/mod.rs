@@ -58,6 +58,8 @@ pub struct Collector {
     /// Whoever sets uprobes hears here of the processes that come and go.
     attacher: Option<Sender<Change>>,
     follows_waits: bool,
+    /// Any new file may then hold an allocator to probe.
+    follows_heap: bool,
     /// After a record, the rest wait this long. It is about a tick, so at most about one sample
     /// meets a stale mapping.
     record_pause_ns: u64,
@@ -86,8 +88,9 @@ impl Collector {
             has_target_exited: false,
             attacher,
             follows_waits: plan.follows_waits,
+            follows_heap: plan.heap.is_some(),
             // A new process has no probes until its record is read.
-            record_pause_ns: if plan.uprobes.is_empty() {
+            record_pause_ns: if !plan.has_uprobes() {
                 tick_ns.clamp(1_000_000, 60_000_000)
             } else {
                 0
@@ -198,9 +201,8 @@ impl Collector {
     fn read_records(&mut self) -> bool {
         let changes = self.kernel.events.read();
         for record in &changes.records {
-            if let Some(attacher) =
-                self.attacher.as_ref().filter(|_| !matches!(record.change, Change::Map { .. }))
-            {
+            let is_wanted = self.follows_heap || !matches!(record.change, Change::Map { .. });
+            if let Some(attacher) = self.attacher.as_ref().filter(|_| is_wanted) {
                 let _ = attacher.send(record.change.clone());
             }
             match record.change {

@@ -16,7 +16,7 @@ use crate::{input, symbols};
 pub fn run(args: AnnotateArgs) -> Result<ExitCode> {
     let mut selection = args.selection.into_selection()?;
     (selection.options.lines, selection.keeps_addresses) = (true, true);
-    let loaded = input::load(std::slice::from_ref(&args.profile), &selection)?;
+    let loaded = input::load(std::slice::from_ref(&args.profile), &selection)?.into_shown();
     let mut profile = loaded.changed_by(args.frames).unwrap_or(loaded);
 
     let is_wanted = matcher(&profile, &args.function)?;

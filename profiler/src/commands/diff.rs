@@ -71,6 +71,7 @@ fn load(
         selection.span = spans[index].unwrap_or(common_span);
         selection.options.side = is_pair.then_some(side);
         let (profile, name) = (input::load(&paths[index..=index], selection)?, &names[index]);
+        let profile = profile.into_shown();
         // A gate must not pass because a recording was empty.
         ensure!(profile.total().weight > 0, "{name} has no samples to compare");
         let name = match spans[index].and(profile.meta.start) {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::bpf::Kernel;
+use crate::bpf::{Kernel, Linking};
 use crate::cli::sampling::SamplingArgs;
 use crate::preflight::{self, Finding, Severity};
 use crate::processes::cgroups;
@@ -41,6 +41,7 @@ pub async fn run() -> Result<ExitCode> {
         report(&format!("--mode {mode}"), finding);
     }
     if trials_can_run {
+        report("--mode heap", heap_mode());
         report("hardware counters", hardware_counters());
     }
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -57,6 +58,18 @@ pub fn cgroup_v2() -> Finding {
             "no cgroup v2 is mounted, so the agent's samples get no container, pod or unit",
             "boot with systemd.unified_cgroup_hierarchy=1; in a container, mount the host's /sys/fs/cgroup",
         ),
+    }
+}
+
+/// No process has this name, so the programs are loaded and nothing is probed.
+fn heap_mode() -> Finding {
+    let args = SamplingArgs::parse(&["--mode=heap", "--comm=profiler/doctor"]);
+    match args.map_err(Into::into).and_then(|args| Session::start(args.into_config())) {
+        Ok(_) if Linking::best() == Linking::Sessions => Finding::fine("starts"),
+        Ok(_) => Finding::fine("starts; on Linux 6.14 or later it slows a target less"),
+        Err(error) => {
+            Finding::limiting(&format!("{error:#}"), "use a kernel with CONFIG_UPROBE_EVENTS")
+        }
     }
 }
 

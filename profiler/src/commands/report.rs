@@ -35,13 +35,13 @@ pub fn run(args: ReportArgs) -> anyhow::Result<ExitCode> {
     let sort = args.sort.or(args.lines.then_some(Sort::Line));
     let layout = text::Layout { sort, callers: args.callers.as_ref(), rows: args.limit.rows() };
     let written = outputs.write_with(|format, out| {
-        let shown = profile.view(format.frame_view(args.frames));
+        let viewed = profile.view(format.frame_view(args.frames));
         match format {
-            Format::Text => text::write(&shown, layout, out),
+            Format::Text => text::write(&viewed.shown(), layout, out),
             Format::Html if args.embed_source => {
-                html::write_with_source(&shown, &args.source_dir, out)
+                html::write_with_source(&viewed, &args.source_dir, out)
             }
-            format => format.write(&shown, out),
+            format => format.write(&viewed, out),
         }
     })?;
     written.iter().for_each(|path| log::info!("Wrote {}", path.display()));

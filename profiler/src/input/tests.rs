@@ -59,6 +59,7 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
         start: Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(rng.u64(1..1 << 62))),
         duration: Duration::from_secs(3),
         gaps: Duration::ZERO,
+        ledger: None,
         runs: 0,
         group_by: rng.choice(GroupBy::ALL).unwrap(),
         runtimes: vec![Runtime {
@@ -90,8 +91,16 @@ fn random_profile(seed: u64, pieces: &[&str]) -> Profile {
         let call =
             Call { name: text(rng, pieces).into(), bucket: rng.u16(..704), is_running: rng.bool() };
         let call = Some(call).filter(|call| !call.name.is_empty());
-        let thread =
-            Thread { pid: rng.u32(..3), tid: rng.u32(..3), comm, name, cgroup, call, lock };
+        let thread = Thread {
+            pid: rng.u32(..3),
+            tid: rng.u32(..3),
+            comm,
+            name,
+            cgroup,
+            call,
+            lock,
+            flow: None,
+        };
         let start = Duration::from_secs(rng.u64(..3));
         let count = rng.u64(1..1000);
         let (weight, longest_ns) = match meta.measure {

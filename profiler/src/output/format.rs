@@ -61,12 +61,12 @@ impl Format {
 
     pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         match self {
-            Self::Svg => svg::write(profile, out),
-            Self::Folded => folded::write(profile, out),
+            Self::Svg => svg::write(&profile.shown(), out),
+            Self::Folded => folded::write(&profile.shown(), out),
             Self::Pprof => out.write_all(&pprof::encode(profile)),
             Self::Html => html::write(profile, out),
-            Self::Speedscope => speedscope::write(profile, out),
-            Self::Text => text::write(profile, text::Layout::default(), out),
+            Self::Speedscope => speedscope::write(&profile.shown(), out),
+            Self::Text => text::write(&profile.shown(), text::Layout::default(), out),
         }
     }
 }

@@ -15,9 +15,11 @@ use serde_json::json;
 
 use crate::pprof::proto::{self, field};
 use crate::pprof::{
-    self, COUNT, INTERPRETER_MARK, KIND_MARKS, NANOSECONDS, Notes, SavedCall, label,
+    self, BYTES, COUNT, INTERPRETER_MARK, KIND_MARKS, NANOSECONDS, Notes, SavedCall, label,
 };
-use crate::profile::{FrameKind, FunctionId, Measure, Profile, Thread, bucket_start_ns};
+use crate::profile::{
+    Flow, FrameKind, FunctionId, Measure, Profile, SampleType, Thread, bucket_start_ns,
+};
 use crate::text::printable;
 
 /// The user is waiting, and higher levels are much slower.
@@ -89,8 +91,12 @@ impl<'a> Encoder<'a> {
 
     fn header(&mut self) {
         let meta = &self.profile.meta;
-        let count = pprof::count_type(&meta.measure).map(|name| self.value_type((name, COUNT)));
-        let weight = self.value_type(pprof::weight_type(&meta.measure));
+        let weight = pprof::weight_type(&meta.measure);
+        let count = pprof::count_type(&meta.measure).map(|name| (name, COUNT));
+        let types = match meta.ledger {
+            Some(_) => SampleType::ALL.map(pprof::heap_type).into(),
+            None => Vec::from_iter(count.into_iter().chain([weight])),
+        };
         let notes = Notes {
             format_version: pprof::format_version(self.profile),
             subject: meta.subject.clone(),
@@ -101,6 +107,7 @@ impl<'a> Encoder<'a> {
             gaps_ns: meta.gaps.as_nanos().try_into().ok().filter(|&ns| ns > 0),
             runtimes: meta.runtimes.clone(),
             slower_than: meta.slower_than.clone(),
+            heap_recording: meta.ledger.map(|ledger| ledger.recording),
             calls: Vec::new(),
         };
         let calls = meta.calls.iter().map(|stats| json!({ "calls": [SavedCall::from(stats)] }));
@@ -108,13 +115,13 @@ impl<'a> Encoder<'a> {
             once(json!(notes)).chain(calls).map(|it| format!("{}{it}", pprof::NOTES_PREFIX));
         let start = meta.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
         let header = proto::Header {
-            sample_types: count.into_iter().chain([weight]).collect(),
+            sample_types: types.into_iter().map(|it| self.value_type(it)).collect(),
             time_nanos: signed(start.unwrap_or_default().as_nanos()),
             duration_nanos: signed(meta.duration.as_nanos()),
-            period_type: Some(weight),
+            period_type: Some(self.value_type(pprof::period_type(&meta.measure))),
             period: signed(meta.period),
             comments: once(meta.title()).chain(notes).map(|it| self.string(it)).collect(),
-            default_sample_type: weight.name,
+            default_sample_type: self.string(weight.0),
         };
         self.chunk.extend(header.encode_to_vec());
     }
@@ -174,9 +181,27 @@ impl<'a> Encoder<'a> {
             let (slice, tally) = (profile[sample.slice], sample.tally);
             entry.clear();
             entry.location_ids.extend(profile[sample.stack].iter().rev().map(|it| id(it.0)));
-            entry.values.extend(has_count.then_some(signed(tally.count)));
-            entry.values.push(signed(tally.weight));
             entry.labels.extend(&by_thread[sample.thread.0 as usize]);
+            let flow = profile[sample.thread].flow;
+            if profile.meta.ledger.is_some() {
+                let value = |it: SampleType| if flow == Some(it.flow()) { it.of(tally) } else { 0 };
+                entry.values.extend(SampleType::ALL.map(value).map(signed));
+            } else {
+                entry.values.extend(has_count.then_some(signed(tally.count)));
+                entry.values.push(signed(tally.weight));
+            }
+            if flow == Some(Flow::Freed) {
+                let objects = (label::FREED_OBJECTS, tally.count, COUNT);
+                for (key, number, unit) in [objects, (label::FREED_SPACE, tally.weight, BYTES)] {
+                    let (key, number_unit) = (self.string(key), self.string(unit));
+                    entry.labels.push(proto::Label {
+                        key,
+                        text: 0,
+                        number: signed(number),
+                        number_unit,
+                    });
+                }
+            }
             let times = [slice.start, slice.end, Duration::from_nanos(tally.longest_ns)];
             for (key, time) in time_keys.into_iter().zip(times).filter(|(_, it)| !it.is_zero()) {
                 let number = signed(time.as_nanos());

@@ -1,13 +1,12 @@
 //! The table: self %, total %, samples, function and file, hottest first.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use regex::Regex;
 
 use super::{callers, calls, waits};
 use crate::profile::waits::{by_lock, by_place};
-use crate::profile::{FlatProfile, Profile, Row, RowKey, Tally, units};
+use crate::profile::{FlatProfile, Measure, Meta, Profile, Row, RowKey, Tally};
 
 pub const DEFAULT_ROWS: usize = 50;
 /// The waits that stand above the functions of a waiting mode.
@@ -72,13 +71,13 @@ pub fn write(profile: &Profile, layout: Layout<'_>, out: &mut dyn Write) -> io::
     if sort == Some(Sort::Total) {
         table.rows.sort_by_key(|row| std::cmp::Reverse(row.total.weight));
     }
-    write_shares(table, key, profile.meta.shows_time(), rows, out)
+    write_shares(table, key, &profile.meta, rows, out)
 }
 
 fn write_shares(
     FlatProfile { mut rows, total }: FlatProfile,
     key: RowKey,
-    shows_time: bool,
+    meta: &Meta,
     limit: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -112,15 +111,22 @@ fn write_shares(
     };
 
     // A count of waits says nothing about their length.
-    let [own_time, time] = if shows_time { ["self time", "total time"] } else { [""; 2] };
+    let [own_time, time] = match meta.measure {
+        Measure::Heap(it) if it.is_bytes() => ["self size", "total size"],
+        Measure::Heap(_) => ["objects", "in total"],
+        _ if meta.shows_time() => ["self time", "total time"],
+        _ => [""; 2],
+    };
     line(["#  self", "total", "samples", name, file, own_time, time])?;
     for (row, own) in rows.iter().zip(own_hundredths(&rows, total)) {
         let percent = |hundredths: u64| format!("{}.{:02}%", hundredths / 100, hundredths % 100);
         let through = (row.total.percent_of(total) * 100.0).round() as u64;
         let through = if row.total == row.own { own } else { through.max(own) };
-        let time =
-            |tally: Tally| shows_time.then(|| units::time(Duration::from_nanos(tally.weight)));
-        let [own_time, time] = [row.own, row.total].map(|tally| time(tally).unwrap_or_default());
+        let [own_time, time] = [row.own, row.total].map(|tally| match meta.measure {
+            Measure::Heap(it) if !it.is_bytes() => tally.weight.to_string(),
+            _ if meta.measure.is_heap() || meta.shows_time() => meta.amount(tally),
+            _ => String::new(),
+        });
         let count = row.own.count.to_string();
         line([&percent(own), &percent(through), &count, &row.name, &row.file, &own_time, &time])?;
     }

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::profile::{
-    Accounting, CallStats, FrameKind, Measure, Profile, Runtime, bucket_of, bucket_start_ns,
+    Accounting, CallStats, FrameKind, Measure, Profile, Runtime, SampleType, bucket_of,
+    bucket_start_ns,
 };
 use crate::text::printable;
 
@@ -45,6 +46,9 @@ pub struct Notes {
     pub runtimes: Vec<Runtime>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slower_than: Option<String>,
+    /// Only a ledger of the heap has one: see [`crate::profile::Ledger::recording`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap_recording: Option<u64>,
     /// Each is written in a comment of its own, since a comment's size is limited.
     #[serde(skip_serializing)]
     pub calls: Vec<SavedCall>,
@@ -100,10 +104,14 @@ pub mod label {
     /// Its value is `true`, and it is absent from finished calls.
     pub const CALL_RUNNING: &str = "call_running";
     pub const LOCK: &str = "lock";
+    /// A sample with these has no values, so that other tools leave it out.
+    pub const FREED_OBJECTS: &str = "freed_objects";
+    pub const FREED_SPACE: &str = "freed_space";
 }
 
 pub const NANOSECONDS: &str = "nanoseconds";
 pub const COUNT: &str = "count";
+pub const BYTES: &str = "bytes";
 
 /// A function's `system_name` is its name and one of these; plain user code has none. Unlike a
 /// table in a comment, that survives when other tools merge or filter the file.
@@ -130,9 +138,19 @@ pub fn weight_type(measure: &Measure) -> (&str, &str) {
         Measure::WallTime => ("wall", NANOSECONDS),
         Measure::LockTime => ("delay", NANOSECONDS),
         Measure::Event(name) => (name, COUNT),
+        Measure::Heap(it) => heap_type(*it),
         Measure::Other { name, unit } => (name, unit),
         Measure::Count => ("samples", COUNT),
     }
+}
+
+pub fn heap_type(sample_type: SampleType) -> (&'static str, &'static str) {
+    (sample_type.name(), if sample_type.is_bytes() { BYTES } else { COUNT })
+}
+
+/// The name and unit of the period. Pyroscope knows a profile of memory by Go's.
+pub fn period_type(measure: &Measure) -> (&str, &str) {
+    if measure.is_heap() { ("space", BYTES) } else { weight_type(measure) }
 }
 
 /// The name of the sample type that holds the count, unless the weight is that count.

@@ -1,7 +1,7 @@
 //! What this kernel and these privileges allow. `doctor` and start-up errors share these diagnoses.
 
 mod checks;
-mod version;
+pub mod version;
 
 use std::io;
 

@@ -35,6 +35,17 @@ impl Version {
     pub fn is_safe(self) -> bool {
         matches!(self.0, [6, 1, patch] if patch >= 36) || self >= Self([6, 3, 10])
     }
+
+    /// Before 6.10, a link to many uprobes could miss all of a process's threads but the first.
+    pub fn has_uprobe_links(self) -> bool {
+        self >= Self([6, 10, 0])
+    }
+
+    /// Sessions came in 6.13. But until 6.14 a return probe made a system call that a seccomp
+    /// filter could refuse, which killed the target.
+    pub fn has_safe_uprobe_sessions(self) -> bool {
+        self >= Self([6, 14, 0])
+    }
 }
 
 impl fmt::Display for Version {

@@ -17,6 +17,7 @@ use crate::binaries::frames::{Bytes, Fde, FdeVisitor};
 use crate::binaries::gopclntab::TableLocation;
 use crate::binaries::{CodeFile, elf};
 use crate::symbols::mapped_elf::MappedElf;
+use crate::symbols::plt::{Plt, Target};
 use crate::symbols::search::DebugFileSearch;
 use crate::text::printable_path;
 
@@ -174,6 +175,15 @@ impl Binary {
         let Some(elf) = elf::parse(self.code.bytes()) else { return Vec::new() };
         let sections = elf::PLT_SECTIONS.iter().filter_map(|name| elf.section_by_name(name));
         sections.map(|it| it.address()..it.address().saturating_add(it.size())).collect()
+    }
+
+    /// If `address` is a PLT stub for one of this file's own functions, that function's address.
+    pub fn behind_stub(&self, address: u64) -> Option<u64> {
+        let elf = elf::parse(self.code.bytes())?;
+        let Target::Symbol(name) = Plt::new(&elf).targets(&[address]).remove(&address)? else {
+            return None;
+        };
+        Some(self.functions().iter().find(|it| it.symbol.as_bytes() == name)?.address)
     }
 
     /// The bytes from `address` to the end of its segment, if that is executable.

@@ -21,6 +21,8 @@ pub struct Exits {
     pub returns: BTreeMap<u64, Instruction>,
     /// Whether a call can also end in code that was not followed.
     pub has_others: bool,
+    /// All the code that was followed.
+    pub parts: Vec<Range<u64>>,
 }
 
 /// Decodes the function, or the part of one, that holds `address`.
@@ -33,6 +35,15 @@ pub fn sweep_around(binary: &Binary, address: u64) -> Result<Sweep, Flaw> {
 
 /// The exits of the function at `address`, of its cold parts, and of all that it tail-calls.
 pub fn find(binary: &Binary, address: u64) -> Result<Exits, Flaw> {
+    find_through(binary, address, |target| target)
+}
+
+/// As [`find`], where `follow` says where a jump to an address really leads.
+pub fn find_through(
+    binary: &Binary,
+    address: u64,
+    follow: impl Fn(u64) -> u64,
+) -> Result<Exits, Flaw> {
     let plt = binary.plt_ranges();
     let mut cold_parts = BTreeMap::<_, Vec<_>>::new();
     for function in binary.functions() {
@@ -49,7 +60,7 @@ pub fn find(binary: &Binary, address: u64) -> Result<Exits, Flaw> {
         let names = binary.functions_before(part.range.start);
         let own = names.iter().filter(|function| function.address == part.range.start);
         targets.extend(own.filter_map(|function| cold_parts.get(&*function.symbol)).flatten());
-        for target in targets {
+        for target in targets.into_iter().map(&follow) {
             if let Some(known) = parts.iter().find(|part| part.range.contains(&target)) {
                 known.is_boundary(target).then_some(()).ok_or(Flaw::Undecodable)?;
                 continue;
@@ -62,7 +73,7 @@ pub fn find(binary: &Binary, address: u64) -> Result<Exits, Flaw> {
             }
         }
     }
-    Ok(exits)
+    Ok(Exits { parts: parts.into_iter().map(|part| part.range).collect(), ..exits })
 }
 
 impl Exits {

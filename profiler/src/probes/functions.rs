@@ -61,7 +61,7 @@ pub fn find<'a>(name: &str, scope: &'a Scope) -> Result<Vec<Found<'a>>> {
 pub fn entries(found: &[Found<'_>], name: &str) -> Result<Vec<Entry>> {
     let (name, mut entries, mut has_loop) = (printable(name), Vec::new(), false);
     for &Found { binary, function } in found {
-        let start = start(binary, function).with_context(|| {
+        let start = start(binary, function, |_| true).with_context(|| {
             format!(
                 "{name} in {} starts with instructions that the kernel cannot probe; choose a function that calls it",
                 binary.shown_path()
@@ -77,10 +77,14 @@ pub fn entries(found: &[Found<'_>], name: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn start(binary: &Binary, function: &Function) -> Option<Start> {
+pub fn start(
+    binary: &Binary,
+    function: &Function,
+    is_usable: impl Fn(&Start) -> bool,
+) -> Option<Start> {
     match sweep_around(binary, function.address) {
-        Ok(sweep) if function.kind == Kind::Go => sweep.start(sweep.after_stack_check()),
-        Ok(sweep) => sweep.start(function.address),
+        Ok(sweep) if function.kind == Kind::Go => sweep.start(sweep.after_stack_check(), is_usable),
+        Ok(sweep) => sweep.start(function.address, is_usable),
         // Whatever follows, a function starts with an instruction.
         Err(_) => (binary.instruction_at(function.address))
             .filter(|first| first.probing != Probing::Refused)

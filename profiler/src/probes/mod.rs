@@ -1,5 +1,6 @@
 //! Turns the names that `-e` and `--call` take into places to attach to. It attaches nothing.
 
+mod allocators;
 mod binary;
 mod calls;
 mod command;
@@ -24,6 +25,7 @@ mod variables;
 use std::fs::File;
 use std::sync::Arc;
 
+pub use allocators::{Allocator, Allocators, Code as AllocatorCode};
 pub use calls::resolve_calls;
 pub use counters::USUAL_EVENTS;
 pub use events::{canonical_event, resolve_event};

@@ -12,7 +12,7 @@ use super::nearest::usage;
 use super::{command, running_targets};
 use crate::binaries::{Backing, CodeFile, Contents, Finder, Root, Status, Whereabouts};
 use crate::config::Targets;
-use crate::procfs;
+use crate::procfs::{self, MappedFile};
 use crate::text::{printable, printable_path};
 
 pub struct Scope {
@@ -36,7 +36,7 @@ impl Scope {
     pub fn new(path: Option<&str>, targets: &Targets, with_path: &str) -> Result<Self> {
         targets.pids.iter().copied().try_for_each(ensure_exists)?;
         let pids = running_targets(targets);
-        let mut loaded = Loaded::by_processes(&pids)?;
+        let mut loaded = Loaded::by_processes(&pids, &mut HashSet::default())?;
         if let Some(program) = &targets.program {
             match command::files(program) {
                 Ok(files) => loaded.files.extend(files),
@@ -63,7 +63,7 @@ impl Scope {
 
     pub fn of_process(pid: u32) -> Result<Self> {
         ensure_exists(pid)?;
-        let files = Loaded::by_processes(&[pid])?.files;
+        let files = Loaded::by_processes(&[pid], &mut HashSet::default())?.files;
         ensure!(!files.is_empty(), "process {pid} maps no program for this CPU; choose another");
         Ok(Self::of_files(files, &[], "the process's files", &pid.to_string()))
     }
@@ -91,15 +91,19 @@ impl Scope {
     }
 }
 
-fn ensure_exists(pid: u32) -> Result<()> {
+/// The files of a process, apart from those in `seen`, to which they are added.
+pub fn new_files(pid: u32, seen: &mut HashSet<MappedFile>) -> Result<Vec<Arc<CodeFile>>> {
+    Ok(Loaded::by_processes(&[pid], seen)?.files)
+}
+
+pub fn ensure_exists(pid: u32) -> Result<()> {
     ensure!(procfs::exists(pid), "there is no process {pid}; `ps -e` lists the pids");
     Ok(())
 }
 
 impl Loaded {
-    fn by_processes(pids: &[u32]) -> Result<Self> {
-        let (finder, mut loaded, mut seen) =
-            (Finder::default(), Self::default(), HashSet::default());
+    fn by_processes(pids: &[u32], seen: &mut HashSet<MappedFile>) -> Result<Self> {
+        let (finder, mut loaded) = (Finder::default(), Self::default());
         for folder in pids.iter().filter_map(|&pid| procfs::folder(pid, pid)) {
             let root = finder.first_root([folder.clone()].into_iter());
             let is_new = |root: &Arc<Root>| !loaded.roots.iter().any(|it| Arc::ptr_eq(it, root));

@@ -96,7 +96,7 @@ impl Sweep {
     }
 
     /// The cheapest place that each call which begins at `address` passes once, straight away.
-    pub fn start(&self, address: u64) -> Option<Start> {
+    pub fn start(&self, address: u64, is_usable: impl Fn(&Start) -> bool) -> Option<Start> {
         let ahead = self.onwards(address);
         ahead.first().filter(|first| first.address == address)?;
         let first_label = self.branch_targets().filter(|&target| target >= address).min();
@@ -116,7 +116,7 @@ impl Sweep {
                 _ => break,
             }
         }
-        places.into_iter().min_by_key(|place| {
+        places.into_iter().filter(is_usable).min_by_key(|place| {
             let Instruction { flow, probing, is_landing_mark, is_nop, .. } = place.instruction;
             // A return has a probe of its own. The kernel's emulation of a call has missed shadow
             // stacks, and its shortcut for a long nop has overwritten the red zone.

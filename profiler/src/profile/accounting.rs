@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FrameKind, Profile, StackId, Tally};
+use super::{FrameKind, Profile, SampleType, StackId, Tally};
 
 /// The keys of `--stats`. `samples` is always `whole + truncated + lost`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,7 +66,8 @@ impl Profile {
     /// Derives the accounting from the stacks' markers, for samples that came without one or were
     /// filtered. What only the kernel knew, such as `missed`, becomes 0.
     pub fn recount(&mut self) {
-        self.accounting = self.account_by(|tally| tally.count);
+        let allocated = self.ledger_type().map(|_| self.showing(SampleType::AllocSpace));
+        self.accounting = allocated.as_ref().unwrap_or(self).account_by(|tally| tally.count);
     }
 
     /// The accounting that shares are taken from. Waits differ in length a millionfold, so for them

@@ -58,6 +58,14 @@ impl ProfileBuilder {
         &self.locations[id.0 as usize]
     }
 
+    pub fn binary_at(&self, id: BinaryId) -> &Binary {
+        &self.binaries[id.0 as usize]
+    }
+
+    pub fn thread_at(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
     pub fn functions_at(&self, id: LocationId) -> impl Iterator<Item = &Function> {
         self.location_at(id).lines.iter().map(|line| &self.functions[line.function.0 as usize])
     }

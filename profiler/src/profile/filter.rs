@@ -94,7 +94,7 @@ impl RecordingFilter {
         }
         let Accounting { samples, whole, truncated, lost, reasons, .. } = profile.accounting;
         profile.accounting = Accounting {
-            filtered: recorded.samples.saturating_sub(samples),
+            filtered: recorded.filtered + recorded.samples.saturating_sub(samples),
             counted_in_kernel: recorded.counted_in_kernel.min(samples),
             samples,
             whole,
@@ -108,7 +108,7 @@ impl RecordingFilter {
 }
 
 fn narrow_to(measure: &Measure, profile: &mut Profile) -> Result<()> {
-    if profile.meta.measure == *measure {
+    if profile.meta.measure == *measure || measure.is_heap() && profile.meta.measure.is_heap() {
         return Ok(());
     }
     let is_part = matches!(measure, Measure::CpuTime | Measure::OffCpuTime);

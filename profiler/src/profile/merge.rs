@@ -3,13 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
+use indexmap::IndexMap;
 
 use super::crowd::Crowd;
 use super::grid::Grid;
 use super::span::fill_in_slices;
 use super::units::MILLION;
 use super::{
-    Accounting, BinaryId, FunctionId, Line, Location, LocationId, Measure, Meta, Profile,
+    Accounting, BinaryId, Flow, FunctionId, Line, Location, LocationId, Measure, Meta, Profile,
     ProfileBuilder, Sample, Slice, StackId,
 };
 
@@ -41,6 +42,8 @@ pub struct Merger {
     subjects_differ: bool,
     /// The first profile that had samples, and so set the unit.
     unit_origin: Option<String>,
+    /// For each recording of the heap, what is held in its latest window so far.
+    held: IndexMap<u64, Profile>,
 }
 
 impl Merger {
@@ -54,8 +57,24 @@ impl Merger {
         self.add_meta(&profile, origin)?;
         self.accounting += &profile.accounting;
         fill_in_slices(&mut profile.slices, profile.meta.duration);
+        let Some(ledger) = profile.meta.ledger else {
+            self.add_samples(&profile);
+            return Ok(());
+        };
+        let samples = std::mem::take(&mut profile.samples).into_iter();
+        let (held, flows) = samples.partition(|it| profile[it.thread].flow == Some(Flow::Held));
+        profile.samples = flows;
+        self.add_samples(&profile);
+        let end = |it: &Profile| since_epoch(it.meta.start) + it.meta.duration;
+        if self.held.get(&ledger.recording).is_none_or(|latest| end(latest) <= end(&profile)) {
+            self.held.insert(ledger.recording, Profile { samples: held, ..profile });
+        }
+        Ok(())
+    }
+
+    fn add_samples(&mut self, profile: &Profile) {
         let start = since_epoch(profile.meta.start);
-        let mut copier = Copier::new(&profile, &mut self.builder);
+        let mut copier = Copier::new(profile, &mut self.builder);
         let mut slices = vec![None; profile.slices.len()];
         let mut threads = vec![None; profile.threads.len()];
         for &Sample { stack, thread, slice, tally } in &profile.samples {
@@ -77,7 +96,6 @@ impl Merger {
             self.crowd.fit(&mut self.builder, &profile.threads);
         }
         self.grid.fit(&mut self.builder);
-        Ok(())
     }
 
     /// Whole counts become millionths where they meet counts that had fractions.
@@ -124,13 +142,14 @@ impl Merger {
             _ if profile.samples.is_empty() => {}
             None => {
                 (ours.measure, ours.period) = (theirs.measure.clone(), theirs.period);
-                self.unit_origin = Some(origin.to_owned());
+                (ours.ledger, self.unit_origin) = (theirs.ledger, Some(origin.to_owned()));
             }
             Some(first) if by_weight(&ours.measure) != by_weight(&theirs.measure) => bail!(
                 "the units differ: {first} holds {}, and {origin} holds {}",
                 describe(&ours.measure),
                 describe(&theirs.measure)
             ),
+            Some(_) if ours.measure.is_heap() => ours.period = ours.period.max(theirs.period),
             Some(_) if ours.period != theirs.period || ours.measure != theirs.measure => {
                 (ours.measure, ours.period) = (by_weight(&ours.measure), 0);
             }
@@ -140,6 +159,7 @@ impl Merger {
     }
 
     pub fn finish(mut self) -> Profile {
+        std::mem::take(&mut self.held).values().for_each(|held| self.add_samples(held));
         if !self.crowd.is_empty() {
             log::info!(
                 "To bound the page, light processes and threads are merged by name; \
@@ -161,6 +181,7 @@ impl Merger {
             let Slice { start: from, end: to } = self.grid.covered_by(*slice);
             *slice = Slice { start: from.saturating_sub(start), end: to.saturating_sub(start) };
         }
+        profile.hold_gains();
         profile
     }
 }

@@ -12,6 +12,7 @@ mod frames;
 mod graph;
 mod grid;
 mod halves;
+mod heap;
 mod idle;
 pub mod lines;
 mod merge;
@@ -34,6 +35,7 @@ pub use calls::{Call, CallStats, SlowerThan, bucket_of, bucket_start_ns};
 pub use frames::{ShownFrame, ShownFrameId, ShownFrames};
 pub use graph::{CallGraph, Relation};
 pub use halves::Half;
+pub use heap::{Flow, Ledger, SampleType};
 pub use merge::{Copier, Merger, Slices};
 pub use names::{file_name, shortened};
 pub use table::{FlatProfile, Row, RowKey, rows_by_location};
@@ -147,6 +149,8 @@ pub struct Meta {
     pub calls: Vec<CallStats>,
     /// The value of `--slower-than`, if that left the samples of faster calls out.
     pub slower_than: Option<String>,
+    /// With one, the samples are a ledger of the heap, and add up only in [`Profile::shown`].
+    pub ledger: Option<Ledger>,
 }
 
 impl Meta {
@@ -180,6 +184,8 @@ pub enum Measure {
     WallTime,
     /// Nanoseconds spent waiting for locks.
     LockTime,
+    /// Bytes or objects on the heap.
+    Heap(SampleType),
     /// Whatever else a pprof file names, such as `inuse_space` in `bytes`.
     Other { name: String, unit: String },
     /// Bare counts, as in folded text.
@@ -191,6 +197,10 @@ impl Measure {
     /// Whether outputs show microseconds, rather than samples.
     pub fn is_wait(&self) -> bool {
         matches!(self, Self::OffCpuTime | Self::WallTime | Self::LockTime)
+    }
+
+    pub fn is_heap(&self) -> bool {
+        matches!(self, Self::Heap(_))
     }
 }
 
@@ -333,6 +343,8 @@ pub struct Thread {
     pub call: Option<Call>,
     /// The lock that was waited for, as in `queue_lock`, `0x7f12345678 in pid 42` or `rwsem 3f2a91`.
     pub lock: Box<str>,
+    /// Only the samples of a [`Ledger`] have one.
+    pub flow: Option<Flow>,
 }
 
 /// A stretch of the timeline, counted from [`Meta::start`].

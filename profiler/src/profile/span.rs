@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail, ensure};
 
 use super::filter::retain;
-use super::{Profile, Slice};
+use super::{Profile, Slice, SliceId};
 
 const NO_TIMES: &str = "it holds no times; record with -o profile.pb.gz to keep them";
 
@@ -86,6 +86,12 @@ impl Span {
         }
         let last = last.max(first);
 
+        if let Some(ledger) = &mut profile.meta.ledger {
+            ledger.lacks_start = self.since.is_some();
+            let kept = slices.iter().zip(0..).filter(|&(&slice, _)| fit.takes(slice, &span));
+            let last = kept.max_by_key(|(slice, _)| slice.end).map(|(_, id)| SliceId(id));
+            last.filter(|_| !profile.samples.is_empty()).inspect(|&last| profile.hold_as_of(last));
+        }
         retain(profile, |_, sample| fit.takes(slices[sample.slice.0 as usize], &span));
         let shift = |time: Duration| time.clamp(first, last) - first;
         for (slice, filled) in profile.slices.iter_mut().zip(slices) {

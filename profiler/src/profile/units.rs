@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use jiff::ZonedDateTime;
 use thousands::Separable;
 
-use super::{Measure, Meta, Profile, Tally};
+use super::{Measure, Meta, Profile, SampleType, Tally};
 use crate::text::printable;
 
 const LONGEST_SUBJECT: usize = 80;
@@ -30,6 +30,10 @@ impl Measure {
             Self::OffCpuTime => "Off-CPU time".to_owned(),
             Self::WallTime => "Wall time".to_owned(),
             Self::LockTime => "Lock wait time".to_owned(),
+            Self::Heap(SampleType::InuseSpace) => "Heap in use".to_owned(),
+            Self::Heap(SampleType::InuseObjects) => "Heap objects in use".to_owned(),
+            Self::Heap(SampleType::AllocSpace) => "Heap allocated".to_owned(),
+            Self::Heap(SampleType::AllocObjects) => "Heap objects allocated".to_owned(),
             Self::Count => "Samples".to_owned(),
             Self::Event(name) | Self::Other { name, .. } => printable(name).into_owned(),
         }
@@ -42,6 +46,10 @@ impl Meta {
         self.measure.weighs_nanoseconds() && (self.measure != Measure::CpuTime || self.period == 0)
     }
 
+    fn shows_bytes(&self) -> bool {
+        matches!(self.measure, Measure::Heap(sample_type) if sample_type.is_bytes())
+    }
+
     /// Another tool's nanoseconds stay as they are.
     fn counts_microseconds(&self) -> bool {
         self.shows_time() && !matches!(self.measure, Measure::Other { .. })
@@ -51,7 +59,7 @@ impl Meta {
     pub fn value(&self, tally: Tally) -> u64 {
         match self.measure {
             _ if self.counts_microseconds() => tally.weight.saturating_add(500) / 1000,
-            Measure::Other { .. } => tally.weight,
+            Measure::Other { .. } | Measure::Heap(_) => tally.weight,
             _ => tally.count,
         }
     }
@@ -62,6 +70,7 @@ impl Meta {
             _ if self.counts_microseconds() => "microseconds".to_owned(),
             Measure::Other { unit, .. } if unit != "count" => printable(unit).into_owned(),
             Measure::Other { .. } => self.measure.name(),
+            Measure::Heap(it) => if it.is_bytes() { "bytes" } else { "objects" }.to_owned(),
             _ => "samples".to_owned(),
         }
     }
@@ -72,6 +81,7 @@ impl Meta {
             return time(Duration::from_nanos(tally.weight));
         }
         match (self.value(tally), self.unit()) {
+            (value, _) if self.shows_bytes() => bytes(value),
             (1, unit) if unit == "samples" => "1 sample".to_owned(),
             (value, unit) => format!("{} {unit}", value.separate_with_commas()),
         }
@@ -81,6 +91,9 @@ impl Meta {
     pub fn weight(&self, weight: f64) -> String {
         if self.measure.weighs_nanoseconds() {
             return time(Duration::from_nanos(weight.round() as u64));
+        }
+        if self.shows_bytes() {
+            return bytes(weight.round() as u64);
         }
         let unit = if matches!(self.measure, Measure::Event(_)) {
             self.measure.name()
@@ -135,6 +148,7 @@ impl Profile {
             (Measure::OffCpuTime | Measure::LockTime, _) if total.count > 0 => {
                 format!(" in {} waits", total.count.separate_with_commas())
             }
+            (Measure::Heap(_), period @ 1..) => format!(", sampled every {},", bytes(period)),
             _ => String::new(),
         };
         let span = Some(meta.duration).filter(|span| !span.is_zero());
@@ -170,4 +184,20 @@ pub fn time(duration: Duration) -> String {
     };
     let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
     format!("{value:.decimals$} {unit}")
+}
+
+/// Formats a size with three digits or more, as in `850 B`, `35.2 MiB` or `1023 KiB`.
+pub fn bytes(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let value = bytes as f64 / (1u64 << (10 * power)) as f64;
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    let decimals = if value.fract() == 0.0 { 0 } else { decimals };
+    format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
+}
+
+/// How much longer one thread takes if, of `elapsed`, it spends `cost` in probes.
+pub fn slowdown_percent(cost: Duration, elapsed: Duration) -> u64 {
+    // An estimate can exceed the time that there was.
+    let own = elapsed.saturating_sub(cost).max(elapsed / 100);
+    (100 * cost.as_nanos() / own.as_nanos().max(1)) as u64
 }

@@ -21,6 +21,7 @@ fn config() -> Config {
         event: Default::default(),
         pace: None,
         default_hertz: None,
+        sample_type: None,
         min_wait: None,
         calls: vec![],
         slower_than: None,

@@ -20,7 +20,7 @@ pub struct Hits {
 pub fn uprobe(site: &Site, program: &'static str, cookie: Cookie) -> Uprobe {
     let cookie = Cookie { cost_ns: arch::uprobe_cost_ns(site.is_emulated), ..cookie };
     let Site { offset, semaphore_offset, .. } = *site;
-    Uprobe { file: site.file.clone(), offset, semaphore_offset, program, cookie }
+    Uprobe { file: site.file.clone(), offset, semaphore_offset, program, cookie: cookie.bits() }
 }
 
 impl Source for Hits {

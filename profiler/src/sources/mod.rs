@@ -2,10 +2,13 @@
 //! `profiler-ebpf`.
 
 mod calls;
+mod heap;
 mod hits;
 mod locks;
 mod scheduler;
 mod tick;
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use profiler_common::count::Leaf;
@@ -14,7 +17,7 @@ pub use scheduler::WAKING;
 
 use crate::bpf::Plan;
 use crate::config::{Config, Mode};
-use crate::probes::{self, EventSource};
+use crate::probes::{self, Allocators, EventSource};
 use crate::profile::Measure;
 
 /// Gives the name of the kernel variable that holds an address.
@@ -41,6 +44,11 @@ pub trait Source: Send {
     fn call_names(&self) -> &[String] {
         &[]
     }
+
+    /// For the heap: what finds the probes of each process.
+    fn allocators(&self) -> Option<&Arc<Allocators>> {
+        None
+    }
 }
 
 /// This looks up the names in the config.
@@ -54,6 +62,7 @@ pub fn of(config: &Config) -> Result<Box<dyn Source>> {
         Mode::OffCpu => Box::new(scheduler::OffCpu),
         Mode::Wall => Box::new(scheduler::Wall(tick::Ticks::new(config))),
         Mode::Lock => Box::new(locks::Locks),
+        Mode::Heap => Box::new(heap::Heap::new(config)?),
     };
     Ok(if config.calls.is_empty() {
         source

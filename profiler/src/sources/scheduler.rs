@@ -39,7 +39,7 @@ impl Source for OffCpu {
                 vec!["[waiting for cpu]".to_owned(), format!("[behind {holder}]")]
             }
             State::Stolen => vec!["[stolen]".to_owned()],
-            State::Running | State::Futex | State::Lock => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }

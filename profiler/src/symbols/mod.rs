@@ -15,7 +15,7 @@ mod kernel;
 pub mod mapped_elf;
 mod name_cache;
 pub mod perf_map;
-mod plt;
+pub mod plt;
 mod ranges;
 pub mod saved;
 pub mod search;

@@ -51,7 +51,7 @@ pub type Ranking<T> = Vec<(T, Tally)>;
 pub struct Snapshot {
     /// The profile with the frames that `view` shows.
     pub profile: Profile,
-    /// The profile with all its frames, if the view left any out.
+    /// The profile with all its frames and sample types, if any were left out.
     recorded: Option<Profile>,
     view: FrameView,
     pub functions: FlatProfile,
@@ -63,7 +63,9 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(recorded: Profile, view: FrameView) -> Self {
-        let (profile, recorded) = match recorded.changed_by(view) {
+        let of_ledger =
+            recorded.ledger_type().map(|_| recorded.view(view).into_owned().into_shown());
+        let (profile, recorded) = match of_ledger.or_else(|| recorded.changed_by(view)) {
             Some(shown) => (shown, Some(recorded)),
             None => (recorded, None),
         };

@@ -1,39 +1,9 @@
 //! A real server, judged by its own statistics.
 
-use std::process::Command;
-
-use profiler_tests::{Running, record, succeed};
+use profiler_tests::{Redis, Running, record};
 use rustix::process::Signal;
-use tempfile::TempDir;
 
 use crate::support::*;
-
-/// It listens only on a socket in its own folder.
-struct Redis {
-    server: Running,
-    dir: TempDir,
-}
-
-impl Redis {
-    fn start() -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        let mut command = Command::new("redis-server");
-        command.current_dir(&dir).args(["--port", "0", "--unixsocket", "socket", "--save", ""]);
-        let mut server = Running::start(command.args(["--enable-debug-command", "yes"]));
-        while !server.read_line().to_lowercase().contains("ready to accept") {}
-        Self { server, dir }
-    }
-
-    fn client(&self, program: &str, args: &str) -> Command {
-        let mut client = Command::new(program);
-        client.current_dir(&self.dir).args(["-s", "socket"]).args(args.split(' '));
-        client
-    }
-
-    fn ask(&self, command: &str) -> String {
-        String::from_utf8(succeed(&mut self.client("redis-cli", command)).stdout).unwrap()
-    }
-}
 
 /// The sum of a field over lines such as `cmdstat_get:calls=2,usec=9`.
 fn sum(statistics: &str, command: &str, field: &str) -> f64 {

@@ -3,6 +3,8 @@
  *   cost write N      one-byte writes to /dev/null
  *   cost function N   calls of a function that starts with a push
  *   cost probed N     the same, under entry and return probes that run no program
+ *   cost heap N       pairs of malloc and free
+ *   cost entries N    pairs of calls of that function, under an entry probe that runs no program
  *   cost idle         says "ready", and blocks
  */
 #include <fcntl.h>
@@ -46,6 +48,15 @@ static void time_calls(long count, int file) {
     printf("%f\n", 1e3 * (now_us() - began) / count);
 }
 
+static void time_pairs(long count, int allocates) {
+    static void *volatile block;
+    long began = now_us();
+    for (long i = 0; i < count; i++)
+        if (allocates) block = malloc(64), free(block);
+        else pushes(), pushes();
+    printf("%f\n", 1e3 * (now_us() - began) / count);
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     long count = argc > 2 ? atol(argv[2]) : 1;
@@ -57,6 +68,12 @@ int main(int argc, char **argv) {
         int entries = open_probe(0), returns = open_probe(1);
         time_calls(count, -1);
         return hits_of(entries) != count || hits_of(returns) != count;
+    } else if (!strcmp(mode, "heap")) {
+        time_pairs(count, 1);
+    } else if (!strcmp(mode, "entries")) {
+        int entries = open_probe(0);
+        time_pairs(count, 0);
+        return hits_of(entries) != 2 * count;
     } else if (!strcmp(mode, "idle")) {
         puts("ready");
         fflush(stdout);

@@ -16,12 +16,16 @@ const TRACE: &str = "perf trace -s";
 const RECORD: &str = "perf record";
 const RECORD_BOTH: &str =
     "perf record --no-buildid -e syscalls:sys_enter_write -e syscalls:sys_exit_write";
-const EMPTY_PROBES: &str = "empty probes";
+pub const EMPTY_PROBES: &str = "empty probes";
 
-pub fn calls(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+pub fn build_loops(bench: &Bench) -> Result<String> {
     let cost = bench.file("cost");
     command("gcc").args(["-O2", "tests/workloads/calls/cost.c", "-o", &cost]).run()?;
+    Ok(cost)
+}
 
+pub fn calls(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    let cost = build_loops(bench)?;
     let writes = [&cost, "write", &bench.scaled(2_000_000)];
     let bare = nanos(command("env"), &writes)?;
     sheet.metric("a one-byte write, ns", &[]).add("no profiler", bare);
@@ -51,7 +55,7 @@ pub fn calls(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
 }
 
 /// The time of one call, by the workload's own clock.
-fn nanos(mut tool: Command, workload: &[&str; 3]) -> Result<f64> {
+pub fn nanos(mut tool: Command, workload: &[&str; 3]) -> Result<f64> {
     let output = tool.args(workload).stdin(Stdio::null()).output()?;
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{tool:?}: {}: {said}", output.status);

@@ -4,6 +4,7 @@ mod answers;
 mod calls;
 mod cost;
 mod day;
+mod heap;
 mod process;
 mod recording;
 mod runtime;
@@ -34,7 +35,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 24] = [
+const SCENARIOS: [(&str, &str, Scenario); 27] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -52,6 +53,9 @@ const SCENARIOS: [(&str, &str, Scenario); 24] = [
     ("jvm", "Java's frames, beside --frames native", runtime::jvm),
     ("v8", "Node's frames, beside --frames native", runtime::v8),
     ("calls", "what --call adds to a system call and to a function", calls::calls),
+    ("heap", "what --mode heap adds to a malloc and a free", heap::pairs),
+    ("heap-redis", "redis under redis-benchmark, in heap mode", heap::redis),
+    ("heap-postgres", "PostgreSQL under pgbench, in heap mode", heap::postgres),
     ("churn", "200,000 short processes against 20,000", scaling::churn),
     ("depth", "the eBPF program's own time, by stack depth", scaling::depth),
     (
@@ -147,6 +151,7 @@ fn install_peers() -> Result<()> {
         "nodejs",
         "postgresql",
         "python3",
+        "redis-server",
     ])?;
     if !tools_dir().join("bin/inferno-flamegraph").exists() {
         announce("installing inferno, which draws perf's flame graphs, once");

@@ -50,6 +50,7 @@ impl Sink for Otlp {
     }
 
     fn pack(&self, window: &Profile) -> Vec<Payload> {
+        let window = &*window.shown();
         let executables = Executables::of(window);
         let origins = Origin::group(window, &window.samples, self.labels.service.as_deref());
         let pack_origin = |(origin, samples): (Origin<'_>, Vec<Sample>)| {
@@ -149,7 +150,9 @@ fn profile(
     let sample_type = if counts_ticks { ("samples", pprof::COUNT) } else { weight_type };
     // Pyroscope names a profile after its period's type, and refuses one with no period. The
     // exception is `off_cpu`, which it recognises only without.
-    let period_type = Some(weight_type).filter(|_| meta.measure != Measure::OffCpuTime);
+    let period_type =
+        if meta.measure.is_heap() { pprof::period_type(&meta.measure) } else { weight_type };
+    let period_type = Some(period_type).filter(|_| meta.measure != Measure::OffCpuTime);
     let start = meta.start.and_then(|start| start.duration_since(UNIX_EPOCH).ok());
     schema::Profile {
         sample_type: Some(dictionary.value_type(sample_type)),

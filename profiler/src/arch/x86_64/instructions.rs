@@ -43,6 +43,25 @@ pub fn decode(code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     })
 }
 
+/// Once `code` has run from a function's start: which argument is in each of the registers for
+/// the first six, and in that for the result.
+pub fn arguments_after(code: &[u8]) -> [Option<u8>; 7] {
+    use Register::{R8, R9, RAX, RCX, RDI, RDX, RSI};
+    let place = |it: Register| [RDI, RSI, RDX, RCX, R8, R9, RAX].iter().position(|&one| one == it);
+    let mut held = std::array::from_fn(|index| (index < 6).then_some(index as u8));
+    let mut effects = InstructionInfoFactory::new();
+    for decoded in Decoder::new(64, code, DecoderOptions::NONE) {
+        let is_copy = matches!(decoded.code(), Code::Mov_rm64_r64 | Code::Mov_r64_rm64);
+        let copied = place(decoded.op1_register()).filter(|_| is_copy).and_then(|from| held[from]);
+        let used = effects.info(&decoded).used_registers().iter();
+        let written = used.filter(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead));
+        written
+            .filter_map(|it| place(it.register().full_register()))
+            .for_each(|to| held[to] = copied);
+    }
+    held
+}
+
 /// Whether the stack is as the caller left it, which it must be for a tail call.
 pub fn is_frame_empty(cfa: &CfaRule<usize>) -> bool {
     matches!(cfa, CfaRule::RegisterAndOffset { register: X86_64::RSP, offset: 8 })

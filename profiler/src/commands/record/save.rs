@@ -50,14 +50,14 @@ impl Save {
             }
         };
         write(files);
-        let shown = profile.view(self.frames.unwrap_or_default());
-        let stats = Stats::new(&shown, &self.config, self.admitted);
+        let viewed = profile.view(self.frames.unwrap_or_default());
+        let stats = Stats::new(&viewed, &self.config, self.admitted);
         let (stats_file, stats_stream) = match &self.stats_file {
             Some(stream) if !stream.is_file() => (None, Some(stream)),
             file => (file.as_ref(), None),
         };
         let mut stats_written = stats_file.map(|file| write_stats(&stats, file));
-        summary::print(&shown, &stats, &self.config, self.buffer_bytes);
+        summary::print(&viewed.shown(), &stats, &self.config, self.buffer_bytes);
         write(streams);
         stats_written = stats_written.or_else(|| stats_stream.map(|it| write_stats(&stats, it)));
 

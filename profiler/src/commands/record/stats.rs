@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::config::{Config, Mode};
 use crate::output::calls;
-use crate::profile::{Accounting, FrameKind, Profile, Runtime, Tally};
+use crate::profile::{Accounting, Flow, FrameKind, Profile, Runtime, SampleType, Tally, units};
 
 #[derive(Serialize)]
 pub struct Stats<'a> {
@@ -30,6 +30,34 @@ pub struct Stats<'a> {
     weight: Weight,
     runtimes: &'a [Runtime],
     calls: BTreeMap<&'a str, calls::Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap: Option<Heap>,
+}
+
+#[derive(Serialize)]
+pub struct Heap {
+    pub alloc_objects: u64,
+    pub alloc_space: u64,
+    pub inuse_objects: u64,
+    pub inuse_space: u64,
+    /// These two are estimates. The second holds if one thread makes all the calls.
+    pub probe_seconds: f64,
+    pub slowdown_percent: u64,
+}
+
+impl Heap {
+    fn of(profile: &Profile) -> Option<Self> {
+        let cost = profile.meta.ledger?.probe_cost;
+        let [allocated, held] = [Flow::Allocated, Flow::Held].map(|flow| profile.total_of(flow));
+        Some(Self {
+            alloc_objects: allocated.count,
+            alloc_space: allocated.weight,
+            inuse_objects: held.count,
+            inuse_space: held.weight,
+            probe_seconds: cost.as_secs_f64(),
+            slowdown_percent: units::slowdown_percent(cost, profile.meta.duration),
+        })
+    }
 }
 
 /// These are in `unit`.
@@ -50,9 +78,11 @@ impl<'a> Stats<'a> {
                     == Some(FrameKind::Unnamed)
             })
             .collect();
-        let unnamed = profile.samples.iter().filter(|sample| ends_unnamed[sample.stack.0 as usize]);
+        let allocated = profile.ledger_type().map(|_| profile.showing(SampleType::AllocSpace));
+        let samples = &allocated.as_ref().unwrap_or(profile).samples;
+        let unnamed = samples.iter().filter(|sample| ends_unnamed[sample.stack.0 as usize]);
         let unnamed: Tally = unnamed.map(|sample| sample.tally).sum();
-        let Accounting { whole, truncated, lost, .. } = profile.weights();
+        let Accounting { whole, truncated, lost, .. } = profile.shown().weights();
         Self {
             mode: config.mode.name(),
             event: matches!(config.mode, Mode::Cpu | Mode::Wall)
@@ -70,6 +100,7 @@ impl<'a> Stats<'a> {
             weight: Weight { whole, truncated, lost },
             runtimes: &profile.meta.runtimes,
             calls: profile.meta.calls.iter().map(|it| (&*it.name, it.into())).collect(),
+            heap: Heap::of(profile),
         }
     }
 

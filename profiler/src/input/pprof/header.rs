@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::wire::Entries;
 use crate::pprof::proto::ValueType;
 use crate::pprof::{self, COUNT, FORMAT_VERSION, NOTES_PREFIX, Notes};
-use crate::profile::{GroupBy, Measure, Meta, Tally};
+use crate::profile::{GroupBy, Ledger, Measure, Meta, SampleType, Tally};
 
 const MOST_SAMPLE_TYPES: usize = 64;
 
@@ -58,6 +58,7 @@ pub fn notes(entries: &Entries<'_>) -> Result<Option<Notes>> {
             Some(all) => {
                 all.accounting += &notes.accounting;
                 all.runtimes.extend(notes.runtimes);
+                all.heap_recording = all.heap_recording.or(notes.heap_recording);
                 all.calls.extend(notes.calls);
                 all.slower_than = all.slower_than.take().or(notes.slower_than);
             }
@@ -87,7 +88,13 @@ pub fn meta(
     };
     let (name, unit) = &types[weight];
     let is_event = notes.is_some_and(|notes| notes.sampled_event) && weight > 0;
-    let (measure, scale) = measure(name, unit, is_event);
+    let ledger = (notes.and_then(|notes| notes.heap_recording))
+        .filter(|_| types.iter().map(|(name, _)| name).eq(SampleType::ALL.map(SampleType::name)))
+        .map(|recording| Ledger { recording, ..Ledger::default() });
+    let (measure, scale) = match ledger {
+        Some(_) => (Measure::Heap(SampleType::ALL[weight]), 1),
+        None => measure(name, unit, is_event),
+    };
 
     // The count stands before the weight, as `inuse_objects` does before `inuse_space`.
     let is_count = |column: &usize| types[*column].1 == COUNT;
@@ -95,7 +102,7 @@ pub fn meta(
     let count = samples.or_else(|| (0..=weight).rev().find(is_count));
     let period_unit = header.period_type.as_ref().map(texts).transpose()?.unwrap_or_default().1;
     let period_scale = match measure {
-        Measure::Event(_) => Some(1),
+        Measure::Event(_) | Measure::Heap(_) => Some(1),
         Measure::CpuTime | Measure::OffCpuTime | Measure::WallTime | Measure::LockTime => {
             nanoseconds_in(&period_unit)
         }
@@ -118,6 +125,7 @@ pub fn meta(
         runtimes: Vec::new(),
         calls: Vec::new(),
         slower_than: notes.and_then(|notes| notes.slower_than.clone()),
+        ledger,
     };
     meta.add_runtimes(notes.into_iter().flat_map(|notes| notes.runtimes.iter().cloned()));
     meta.add_calls(notes.into_iter().flat_map(|notes| notes.calls.iter().map(Into::into)));

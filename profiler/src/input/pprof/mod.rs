@@ -4,6 +4,7 @@ mod by_id;
 mod code;
 mod falls;
 mod header;
+mod ledger;
 mod wire;
 
 use std::time::Duration;
@@ -41,6 +42,9 @@ pub fn read(bytes: &[u8], options: &Options, warnings: &mut Warnings) -> Result<
     let (mut has_even_weights, mut falls) = (true, Falls::default());
     for (index, entry) in entries.samples().enumerate() {
         let mut add = || {
+            if meta.ledger.is_some() {
+                return reader.add_to_ledger(&proto::Sample::decode(entry)?);
+            }
             let (start, labels) = split_ending(entry, proto::SAMPLE_LABELS);
             sample.clear();
             sample.merge(start)?;
@@ -190,6 +194,7 @@ impl<'a> Reader<'a> {
             cgroup: self.code.text(labels.cgroup)?.into(),
             call: Some(call).filter(|call| !call.name.is_empty()),
             lock: self.code.text(labels.lock)?.into(),
+            flow: None,
         };
         let id = self.known.builder.thread(thread);
         self.known.threads.insert(labels, id);

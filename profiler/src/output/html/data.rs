@@ -1,5 +1,7 @@
 //! The profile as the page's script reads it. `page/src/profile.js` has the same types.
 
+use std::borrow::Cow;
+
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
@@ -18,6 +20,19 @@ use crate::profile::{
 };
 use crate::text::printable;
 
+/// A profile, and the samples that the page is to have of it.
+pub struct Drawn<'a> {
+    shown: Cow<'a, Profile>,
+    /// Of the heap in use the page has each rise and fall, so that it can show any moment.
+    changes: Option<Profile>,
+}
+
+impl<'a> Drawn<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { shown: profile.shown(), changes: profile.changes() }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Data<'a> {
@@ -26,6 +41,7 @@ pub struct Data<'a> {
     start: Option<String>,
     seconds: f64,
     unit: String,
+    is_level: bool,
     accounting: Accounting,
     accounts_time: bool,
     frames: Vec<PageFrame>,
@@ -53,7 +69,12 @@ struct PageFrame {
 }
 
 impl<'a> Data<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
+    pub fn new(Drawn { shown, changes }: &'a Drawn<'_>) -> Self {
+        let samples = Self::of_samples(changes.as_ref().unwrap_or(shown));
+        Self { subtitle: shown.subtitle(), is_level: changes.is_some(), ..samples }
+    }
+
+    fn of_samples(profile: &'a Profile) -> Self {
         let (meta, shown) = (&profile.meta, ShownFrames::new(profile));
         let (rows, by_location) = rows_by_location(profile, RowKey::Function);
         let stacks = Stacks::new(profile, &shown, &by_location);
@@ -83,6 +104,7 @@ impl<'a> Data<'a> {
             start: meta.start.map(|start| humantime::format_rfc3339_seconds(start).to_string()),
             seconds: meta.duration.as_secs_f64(),
             unit: Unit::of(meta).name,
+            is_level: false,
             accounting: profile.outcomes(),
             accounts_time: meta.measure.is_wait(),
             frames,
@@ -98,7 +120,7 @@ impl<'a> Data<'a> {
     }
 
     pub fn of_comparison(comparison: &'a Comparison) -> Self {
-        let both = Self::new(&comparison.both);
+        let both = Self::of_samples(&comparison.both);
         Self {
             title: diff::title(comparison),
             subtitle: format!("Total {}", diff::total(comparison)),

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use super::embed::{self, page_file};
 use crate::profile::Profile;
 use crate::profile::compare::Comparison;
-use data::Data;
+use data::{Data, Drawn};
 
 const MODULES: &[&str] = &[
     page_file!("profile.js"),
@@ -55,7 +55,7 @@ const HEAD: &str = r#"<!doctype html>
 "#;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    write_page(&Data::new(profile), out)
+    write_page(&Data::new(&Drawn::new(profile)), out)
 }
 
 /// Also embeds the source text around each sampled line. `folders` are searched for it first.
@@ -64,7 +64,8 @@ pub fn write_with_source(
     folders: &[PathBuf],
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut data = Data::new(profile);
+    let drawn = Drawn::new(profile);
+    let mut data = Data::new(&drawn);
     sources::embed_text(&mut data.sources, &profile.meta, folders);
     write_page(&data, out)
 }

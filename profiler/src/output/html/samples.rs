@@ -8,7 +8,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::output::embed::Unit;
-use crate::profile::{Call, Profile, Sample, Tally};
+use crate::profile::{Call, Flow, Profile, Sample, Tally};
 use crate::text::printable;
 
 /// A process or a thread. An id of 0 is not known.
@@ -34,6 +34,7 @@ struct Key {
     slice: u32,
     /// An index into [`Samples::groups`].
     group: u32,
+    is_fall: bool,
 }
 
 #[derive(Serialize)]
@@ -67,6 +68,7 @@ impl<'a> Samples<'a> {
                 thread: threads.insert_full((name, thread.tid, process)).0 as u32,
                 slice: slices.partition_point(|&other| other < bounds(sample)) as u32,
                 group: groups.insert_full(thread.call.as_ref()).0 as u32,
+                is_fall: thread.flow == Some(Flow::Freed),
             };
             (key, sample.tally)
         };
@@ -104,12 +106,13 @@ impl Serialize for Columns<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let meta = &self.profile.meta;
         let (unit, has_waits) = (Unit::of(meta), meta.measure.is_wait());
-        let columns: [(&str, bool, Field<'_>); 7] = [
+        let columns: [(&str, bool, Field<'_>); 8] = [
             ("stack", true, &|key, _| key.stack.into()),
             ("thread", true, &|key, _| key.thread.into()),
             ("slice", true, &|key, _| key.slice.into()),
             ("value", true, &|_, tally| unit.value(tally)),
             ("group", !meta.calls.is_empty(), &|key, _| key.group.into()),
+            ("isFall", meta.measure.is_heap(), &|key, _| key.is_fall.into()),
             ("count", has_waits, &|_, tally| tally.count),
             ("longest", has_waits, &|_, tally| tally.longest_ns),
         ];

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::profile::{Measure, Meta, Profile};
+use crate::profile::{Flow, Measure, Meta, Profile};
 
 /// What each side's total is divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,7 @@ impl Amounts {
 /// Memory in use is a level, which does not add up over time.
 fn is_level(measure: &Measure) -> bool {
     matches!(measure, Measure::Other { name, .. } if name.starts_with("inuse_"))
+        || matches!(measure, Measure::Heap(sample_type) if sample_type.flow() == Flow::Held)
 }
 
 fn seconds(meta: &Meta) -> f64 {

@@ -2,15 +2,17 @@
 
 mod waits;
 
+use std::time::Duration;
+
 use indicatif::HumanCount;
 use profiler_common::reason::Reason;
 
-use super::stats::Stats;
+use super::stats::{Heap, Stats};
 use crate::config::{Config, Unwind};
 use crate::limits::Limit;
 use crate::output::calls;
 use crate::profile::{
-    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally, shortened,
+    Accounting, FlatProfile, FrameKind, Measure, Profile, RowKey, Tally, shortened, units,
 };
 use crate::symbols;
 
@@ -20,7 +22,8 @@ const NOTABLE_PERCENT: f64 = 1.0;
 
 pub fn print(profile: &Profile, stats: &Stats<'_>, config: &Config, buffer_bytes: u64) {
     let accounting = &profile.outcomes();
-    if profile.samples.is_empty() {
+    // A heap that holds nothing at the end is a result.
+    if profile.samples.is_empty() && stats.heap.as_ref().is_none_or(|it| it.alloc_space == 0) {
         print_calls(profile);
         let why = why_filtered(profile).unwrap_or_else(|| why_empty(&profile.meta.measure));
         return log::warn!("no samples: {why}");
@@ -34,7 +37,9 @@ pub fn print(profile: &Profile, stats: &Stats<'_>, config: &Config, buffer_bytes
             profile.subtitle()
         );
         print_calls(profile);
+        stats.heap.iter().for_each(print_heap);
         match profile.meta.measure {
+            _ if profile.samples.is_empty() => {}
             Measure::OffCpuTime | Measure::LockTime => {}
             Measure::WallTime => print_hottest(&on_cpu(profile), profile.total()),
             _ => print_hottest(profile, profile.total()),
@@ -57,6 +62,9 @@ fn why_empty(measure: &Measure) -> &'static str {
         Measure::Event(_) => {
             "the targets did not cause enough of this event; check the targets, or lower --period"
         }
+        Measure::Heap(_) => {
+            "the targets allocated too little in this time; record for longer, or lower --period"
+        }
         _ => "no target waited in a way that this mode counts; check the targets and --min-wait",
     }
 }
@@ -64,6 +72,7 @@ fn why_empty(measure: &Measure) -> &'static str {
 fn why_filtered(profile: &Profile) -> Option<&'static str> {
     let was_called = profile.meta.calls.iter().any(|it| it.count() > 0 || it.running > 0);
     Some(match () {
+        () if profile.meta.measure.is_heap() => return None,
         () if profile.accounting.filtered > 0 => "--hide-idle or --slower-than left none",
         () if profile.meta.calls.is_empty() => return None,
         () if !was_called => "the targets made none of these calls; check --call and the targets",
@@ -76,6 +85,21 @@ fn why_filtered(profile: &Profile) -> Option<&'static str> {
 
 fn print_calls(profile: &Profile) {
     calls::lines(&profile.meta, calls::ROWS).iter().for_each(|line| log::info!("{line}"));
+}
+
+fn print_heap(heap: &Heap) {
+    log::info!(
+        "Allocated {} in {} objects, of which {} in {} are still held",
+        units::bytes(heap.alloc_space),
+        HumanCount(heap.alloc_objects),
+        units::bytes(heap.inuse_space),
+        HumanCount(heap.inuse_objects)
+    );
+    log::info!(
+        "Probes took an estimated {}: a slowdown of {}%, if one thread hit them all",
+        units::time(Duration::from_secs_f64(heap.probe_seconds)),
+        heap.slowdown_percent
+    );
 }
 
 fn on_cpu(profile: &Profile) -> Profile {
@@ -98,6 +122,9 @@ fn print_hottest(profile: &Profile, whole: Tally) {
 fn print_warnings(profile: &Profile, accounting: &Accounting, config: &Config, buffer_bytes: u64) {
     let is_time = profile.meta.measure.is_wait();
     let larger = format!("try --buffer-size {}M", (buffer_bytes * 4).div_ceil(1 << 20).max(16));
+    let for_heap = format!(
+        "they count as allocated and never as held, so a leak may be larger than shown; raise --period, or {larger}"
+    );
     for reason in (1..).map_while(Reason::from_code) {
         let count = accounting.reasons.get(reason.name()).copied().unwrap_or(0);
         let fix = match reason {
@@ -106,6 +133,7 @@ fn print_warnings(profile: &Profile, accounting: &Accounting, config: &Config, b
             | Reason::WaitsFull
             | Reason::CallsFull
             | Reason::CopyRingFull => &larger,
+            Reason::HeapFull => &for_heap,
             Reason::TooDeep => "the innermost frames are kept",
             Reason::NoRules => {
                 "that code has neither .eh_frame nor frame pointers; rebuild it with either"

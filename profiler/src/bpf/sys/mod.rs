@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "raw bpf and perf calls, and views of their mappings")]
 
+pub mod links;
+
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -108,6 +110,11 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
     pub fn read_all(&self) -> io::Result<Vec<(K, V)>> {
         let mut entries = Vec::new();
         self.read_batches(Self::LOOKUP_BATCH, 256, &mut entries).map(|()| entries)
+    }
+
+    pub fn remove(&self, key: &K) -> io::Result<()> {
+        // SAFETY: `new` has checked the size of the keys.
+        unsafe { links::remove(self.0.fd().as_fd().as_raw_fd(), key) }
     }
 
     fn read_batches(
