@@ -90,6 +90,11 @@ impl Frame {
     pub const ENTRY: Self = Self::script(ScriptId::NONE, 0, true);
     /// Follows the native frame that runs the innermost script frames.
     pub const ANCHOR: Self = Self::script(ScriptId::NONE, 0, false);
+    /// Comes before a function that an extension has written in C. The extension's native frames
+    /// lie between that function and the script frames that it has called.
+    pub const EXTENSION: Self = Self::script(ScriptId::NONE, 1, false);
+    /// Stands for a frame of code that a chained runtime has generated. It is not shown.
+    pub const GENERATED: Self = Self::script(ScriptId::NONE, 2, false);
 
     pub const fn native(code: CodeId, offset: u32) -> Self {
         Self((code.0 as u64) << 32 | offset as u64)

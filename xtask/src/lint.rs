@@ -14,6 +14,7 @@ const DENY_WARNINGS: [&str; 2] = ["--", "-Dwarnings"];
 
 pub fn all() -> Result<()> {
     announce("linting");
+    crate::scripts::lint::all()?;
     [c_and_cpp, go, shell, python, java, javascript, rust].iter().try_for_each(|lint| lint())
 }
 

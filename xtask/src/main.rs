@@ -10,6 +10,7 @@ mod lint;
 mod packages;
 mod python;
 mod runtimes;
+mod scripts;
 mod shell;
 mod test;
 mod vm;
@@ -57,6 +58,8 @@ enum Task {
     },
     /// Rewrite the committed table of CPython's offsets from each version's headers
     PythonLayouts,
+    /// The same for PHP's and Perl's
+    ScriptLayouts,
     /// Run the kernel-facing tests, or a command, in QEMU on Debian's kernels
     Vm(vm::Args),
     /// Measure right answers and cost beside perf, and profile-bee if `probee` is on the PATH
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         Task::BuildEbpf { lines } => ebpf::build(lines),
         Task::Runtimes { all } => runtimes::print_variables(all),
         Task::PythonLayouts => python::layouts::write(),
+        Task::ScriptLayouts => scripts::layouts::write(),
         Task::Vm(args) => vm::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),

@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 
-use crate::{packages, python};
+use crate::{packages, python, scripts};
 
 pub const JAVA: &str = "/usr/lib/jvm/default-java/bin/java";
 pub const JAVAC: &str = "/usr/lib/jvm/default-java/bin/javac";
 const JAVAS: [u8; 5] = [8, 11, 17, 21, 25];
 const NODES: [u8; 6] = [18, 20, 22, 24, 25, 26];
 
-/// Returns the variables that tell the tests of them. Without `all`, Java and Node are the machine's.
+/// Returns the variables that tell the tests of them. Without `all`, all but Python are the machine's.
 pub fn install_for_tests(all: bool) -> Result<Vec<(&'static str, String)>> {
     let mut variables = python::install_for_tests(all)?;
+    variables.extend(scripts::install_for_tests(all)?);
     for (variable, own, program, package, versions) in [
         ("PROFILER_JAVAS", JAVA, "java", "openjdk", &JAVAS[..]),
         ("PROFILER_NODES", "node", "node", "nodejs", &NODES),

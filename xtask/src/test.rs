@@ -16,6 +16,7 @@ pub fn run(all_versions: bool) -> Result<()> {
     let mut variables = runtimes::install_for_tests(all_versions)?;
     if all_versions {
         python::layouts::ensure_fresh()?;
+        crate::scripts::layouts::ensure_fresh()?;
         variables.push(("PROFILER_TEST_ALL", "1".into()));
     }
     lint::all()?;

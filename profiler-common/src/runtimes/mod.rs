@@ -3,25 +3,34 @@
 //! A runtime that keeps its frames beside the native stack has a [`Chain`]. The kernel runs it at a
 //! sample, and user space runs it on a thread that is blocked. For the others, see [`steps`].
 
+mod functions;
+mod generated;
 pub mod hotspot;
+pub mod perl;
+pub mod php;
 pub mod python;
 mod report;
+pub mod ruby;
+mod search;
 pub mod steps;
 pub mod v8;
+mod window;
 
 use core::ops::Range;
 
 use bytemuck::{Contiguous, Pod, Zeroable};
 
+pub use generated::GeneratedCode;
 pub use report::{FunctionReport, LineTablePiece, Text};
 
-use crate::arch::Activation;
+use crate::arch::{Activation, Cursor};
 use crate::frame::ScriptId;
 use crate::reason::Reason;
 use crate::stack::Stack;
 
-/// A walk gives up after this many steps. Finding a thread's state takes one for each other thread.
-pub const MOST_STEPS: u32 = 1 << 14;
+/// A walk gives up after this many steps. A frame can take several, and so can finding a thread's
+/// state: one for each other thread.
+pub const MOST_STEPS: u32 = 1 << 15;
 
 /// It is also the index of the runtime's program in the kernel's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
@@ -30,6 +39,9 @@ pub enum RuntimeId {
     CPython = 1,
     HotSpot,
     V8,
+    Ruby,
+    Php,
+    Perl,
 }
 
 /// Where a runtime is in one address space, and how its structures are laid out.
@@ -42,19 +54,36 @@ pub struct Description {
     pub words: [u64; 15],
 }
 
+impl Description {
+    #[inline(always)]
+    fn of<Instance: Pod>(&self) -> &Instance {
+        bytemuck::cast_ref(&self.words)
+    }
+}
+
 /// What a walk starts from, and its working memory.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Workspace {
     pub description: Description,
     pub thread_pointer: u64,
+    /// Where the native walk starts.
+    pub native: Cursor,
     /// Nonzero if frames are to have positions.
     pub wants_lines: u64,
     /// Whoever starts the walk fills in its `program`.
     pub report: FunctionReport,
-    python: python::Cursor,
     /// The same goes for this one's.
     pub site: steps::Site,
+    steps_left: u64,
+    python: python::Cursor,
+    ruby: ruby::Cursor,
+    php: php::Cursor,
+    perl: perl::Cursor,
+    /// These serve whichever of the last three is walking.
+    frames: window::Window,
+    search: search::Search,
+    functions: functions::Functions,
     activation: Activation,
     hotspot: hotspot::Search,
     v8: v8::Recent,
@@ -86,6 +115,14 @@ pub trait Chain {
     ) -> Result<bool, Reason>;
 }
 
+/// Returns false if the thread can have no script frames.
+#[inline(always)]
+pub fn start<C: Chain>(workspace: &mut Workspace, process: &mut impl Process) -> bool {
+    workspace.steps_left = MOST_STEPS.into();
+    workspace.frames.clear();
+    C::start(workspace, process)
+}
+
 /// Takes a step, and marks the stack if that fails. Returns whether there is more.
 #[inline(always)]
 pub fn advance<C: Chain>(
@@ -93,6 +130,11 @@ pub fn advance<C: Chain>(
     stack: &mut Stack,
     process: &mut impl Process,
 ) -> bool {
+    workspace.steps_left = workspace.steps_left.saturating_sub(1);
+    if workspace.steps_left == 0 {
+        stack.truncate_scripts(Reason::TooDeep);
+        return false;
+    }
     C::step(workspace, stack, process).unwrap_or_else(|reason| {
         stack.truncate_scripts(reason);
         false

@@ -3,10 +3,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Process, prefix};
+use super::{Heap, prefix};
 use crate::frame::ScriptId;
 use crate::mix;
-use crate::stack::ProgramId;
+use crate::stack::{COPIED_PAGE_BYTES as SMALLEST_PAGE_BYTES, ProgramId};
 
 const TEXT_WORDS: usize = 64;
 
@@ -26,6 +26,10 @@ pub struct FunctionReport {
     /// Nonzero if naming it takes the process's files, which may soon be out of reach.
     pub is_urgent: u64,
     pub program: ProgramId,
+    /// What this means is up to the runtime.
+    pub kind: u64,
+    /// Its class or its package, unless the name has that.
+    pub scope: Text,
     pub name: Text,
     pub file: Text,
 }
@@ -72,9 +76,48 @@ impl Text {
     }
 
     #[inline(always)]
-    pub(super) fn fetch(&mut self, process: &mut impl Process) -> bool {
+    pub(super) fn fetch(&mut self, process: &mut impl Heap) -> bool {
         self.words[self.bytes as usize / 8 % TEXT_WORDS] = 0;
         process.read(self.address, prefix(&mut self.words, self.bytes.into()))
+    }
+
+    /// Points at a string that ends with a zero byte, and fetches it. If it cannot, it is empty.
+    #[inline(never)]
+    pub(super) fn point_at_terminated(&mut self, address: u64, process: &mut impl Heap) {
+        const LOW_BITS: u64 = u64::MAX / 0xff;
+        self.point_at(address, Self::MOST_BYTES, 1);
+        if !self.fetch(process) {
+            self.point_at(address, SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES, 1);
+            if !self.fetch(process) {
+                return self.point_at(0, 0, 1);
+            }
+        }
+        for index in 0..TEXT_WORDS {
+            let word = self.words[index];
+            // The lowest bit that is set is in the first byte that is zero.
+            let zeroes = word.wrapping_sub(LOW_BITS) & !word & LOW_BITS << 7;
+            if zeroes != 0 {
+                let before = (zeroes.wrapping_sub(1) & !zeroes) >> 7 & LOW_BITS;
+                let length = index as u32 * 8 + (before.wrapping_mul(LOW_BITS) >> 56) as u32;
+                self.bytes = self.bytes.min(length);
+                return;
+            }
+        }
+    }
+
+    /// Whether what was fetched has this length, and starts with the bytes of `start`.
+    #[inline(always)]
+    pub(super) fn is(&self, length: u32, start: u64) -> bool {
+        self.bytes == length && self.words[0] == start
+    }
+
+    /// Keeps only `start`, if what was fetched starts with that.
+    #[inline(always)]
+    pub(super) fn cut_if_it_starts_with(&mut self, start: &[u8; 6]) {
+        let [a, b, c, d, e, f] = *start;
+        if self.words[0] << 16 == u64::from_le_bytes([0, 0, a, b, c, d, e, f]) {
+            self.bytes = self.bytes.min(6);
+        }
     }
 
     /// The hash of what was fetched.
@@ -91,10 +134,13 @@ impl Text {
         hash
     }
 
-    pub fn characters(&self) -> impl Iterator<Item = char> {
+    pub fn as_bytes(&self) -> &[u8] {
         let bytes: &[u8] = bytemuck::cast_slice(&self.words);
-        let units = &bytes[..bytes.len().min(self.bytes as usize)];
-        units.chunks_exact(self.width.clamp(1, 4) as usize).map(|unit| {
+        &bytes[..bytes.len().min(self.bytes as usize)]
+    }
+
+    pub fn characters(&self) -> impl Iterator<Item = char> {
+        self.as_bytes().chunks_exact(self.width.clamp(1, 4) as usize).map(|unit| {
             let point = unit.iter().rfold(0, |point, &byte| point << 8 | u32::from(byte));
             char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)
         })

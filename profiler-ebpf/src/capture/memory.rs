@@ -4,6 +4,7 @@ use profiler_common::arch::Rule;
 use profiler_common::cache::{Cache, Mapped};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
+use profiler_common::runtimes::GeneratedCode;
 use profiler_common::walk::{Code, Located, Memory};
 
 use crate::sys::{self, setting};
@@ -56,17 +57,32 @@ impl Memory for Window {
 pub struct Memo {
     /// The salt differs for each version of each program's mappings.
     pub salt: u64,
+    pub generated: Generated,
     /// The salted address, its frame and its packed rule.
     entries: [[u64; 3]; 1 << MEMO_BITS],
+}
+
+/// The generated code of the last program that had a chained runtime.
+#[repr(C)]
+pub struct Generated {
+    program: u64,
+    code: GeneratedCode,
+}
+
+impl Generated {
+    #[inline(always)]
+    pub fn set(&mut self, program: u64, code: GeneratedCode) {
+        *self = Self { program, code };
+    }
 }
 
 impl Memo {
     /// The salted address, and the only entry that can hold it.
     #[inline(always)]
-    fn place(&mut self, address: u64) -> (u64, &mut [u64; 3]) {
+    fn place(&mut self, address: u64) -> (u64, &mut [u64; 3], &Generated) {
         let tag = address ^ self.salt;
         let index = tag.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - MEMO_BITS);
-        (tag, &mut self.entries[index as usize])
+        (tag, &mut self.entries[index as usize], &self.generated)
     }
 }
 
@@ -86,7 +102,7 @@ impl Memory for Remembered<'_> {
 impl Code for Remembered<'_> {
     #[inline(always)]
     fn locate(&mut self, address: u64) -> Located {
-        let (tag, entry) = self.memo.place(address);
+        let (tag, entry, _) = self.memo.place(address);
         if entry[0] == tag { Located::Code(Frame(entry[1]), entry[2]) } else { Located::Miss }
     }
 }
@@ -108,9 +124,9 @@ impl Memory for LiveProgram<'_> {
 impl Code for LiveProgram<'_> {
     #[inline(always)]
     fn locate(&mut self, address: u64) -> Located {
-        let (tag, entry) = self.remembered.memo.place(address);
+        let (tag, entry, generated) = self.remembered.memo.place(address);
         if entry[0] != tag {
-            match look_up(self.cache, *self.key, address, entry) {
+            match look_up(self.cache, *self.key, address, entry, generated) {
                 Lookup::Found => entry[0] = tag,
                 Lookup::NotCode => return Located::NotCode,
                 Lookup::Miss => return Located::Miss,
@@ -128,7 +144,14 @@ enum Lookup {
 
 /// This is a function of its own, so that the verifier's paths through the searches meet again after it.
 #[inline(never)]
-fn look_up(cache: &Cache, key: u64, address: u64, entry: &mut [u64; 3]) -> Lookup {
+fn look_up(
+    cache: &Cache,
+    key: u64,
+    address: u64,
+    entry: &mut [u64; 3],
+    generated: &Generated,
+) -> Lookup {
+    let address = if generated.program == key { generated.code.stand_in(address) } else { address };
     let frame = match cache.frame(key, address) {
         Some(Mapped::At(frame)) => frame,
         Some(Mapped::Outside(pages)) if pages == sys::current_task().memory().code_pages() => {
@@ -139,6 +162,10 @@ fn look_up(cache: &Cache, key: u64, address: u64, entry: &mut [u64; 3]) -> Looku
     let rule = if setting!(frame_pointers_only) != 0 {
         Rule::frame_pointer(Reason::NoFramePointer).pack()
     } else if frame.code().is_anonymous() {
+        if generated.program == key && generated.code.holds(address) {
+            (entry[1], entry[2]) = (Frame::GENERATED.0, generated.code.rule);
+            return Lookup::Found;
+        }
         let mut next_bytes = 0;
         sys::read_user_into(&mut next_bytes, address + 1);
         Rule::for_anonymous_code(next_bytes).pack()

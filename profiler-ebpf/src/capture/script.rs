@@ -8,7 +8,7 @@ use core::ops::Range;
 use profiler_common::cache::{Cache, NO_RUNTIME};
 use profiler_common::frame::ScriptId;
 use profiler_common::runtimes::{
-    self, Chain, FunctionReport, Heap, LineTablePiece, MOST_STEPS, Process,
+    self, Chain, FunctionReport, GeneratedCode, Heap, LineTablePiece, MOST_STEPS, Process,
 };
 
 use super::{Source, seen};
@@ -61,11 +61,13 @@ fn call<S: Source>(source: &S, scratch: &mut Scratch) -> i32 {
 #[inline(always)]
 pub fn walk<C: Chain>() {
     let Some(scratch) = cpu::held_scratch() else { return };
-    let Scratch { script: workspace, miss, phase, number, .. } = scratch;
+    let Scratch { script: workspace, miss, phase, number, memo, .. } = scratch;
     workspace.thread_pointer = sys::current_task().thread_pointer();
     workspace.wants_lines = setting!(script_lines).into();
     (workspace.report.program, workspace.report.sender) = (miss.program, *number);
-    if C::start(workspace, &mut Current { epoch: phase.epoch() }) {
+    workspace.native = miss.cursor;
+    memo.generated.set(miss.program.key, GeneratedCode::of(&workspace.description));
+    if runtimes::start::<C>(workspace, &mut Current { epoch: phase.epoch() }) {
         miss.stack.begin_scripts();
         Steps::<C>(scratch, core::marker::PhantomData).repeat(MOST_STEPS);
         scratch.miss.stack.end_scripts();

@@ -108,7 +108,9 @@ impl Locations {
                 });
                 let location = Location { is_interpreter, ..location(named.as_deref(), builder) };
                 let id = builder.location(location);
-                self.in_interpreter.extend(is_interpreter.then_some(id));
+                let chained = interpreter.as_ref().and_then(|it| it.language.chained());
+                let has_markers = is_interpreter && chained.is_some_and(|it| it.has_markers());
+                self.in_interpreter.extend(has_markers.then_some(id));
                 let mut names =
                     named.iter().flat_map(|named| &named.frames).map(|frame| &frame.name);
                 if code.is_none() {

@@ -141,7 +141,7 @@ impl FrameIndex {
         Some(self.function_around(file, address)?.start)
     }
 
-    fn function_around(&self, file: &[u8], address: u64) -> Option<Range<u64>> {
+    pub fn function_around(&self, file: &[u8], address: u64) -> Option<Range<u64>> {
         struct Around(u64, Option<Range<u64>>);
 
         impl FdeVisitor for Around {

@@ -37,7 +37,11 @@ pub fn parse(label: &str) -> (Function, u32) {
 /// Parses `NAME (FILE)` or `NAME (FILE:LINE)`. A perf map's names have the same suffix, and some
 /// end in parentheses too, as `StubRoutines (1)` does. So `FILE` must look like a file.
 fn script_function(shown: &str) -> Option<(Function, u32)> {
-    let (name, place) = shown.strip_suffix(')')?.split_once(" (")?;
+    // Ruby's names can have parentheses of their own, as `block (2 levels) in each` has.
+    let rest = shown.strip_suffix(')')?;
+    let is_closed = |&at: &usize| rest[at..].split(['(', ')']).count() % 2 == 0;
+    let at = rest.rmatch_indices(" (").map(|(at, _)| at).find(is_closed).or(rest.find(" ("))?;
+    let (name, place) = (&rest[..at], &rest[at + 2..]);
     let with_line =
         place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
     let (file, line) = with_line.unwrap_or((place, 0));

@@ -175,6 +175,14 @@ impl<'a> View<'a> {
         mapping.is_some_and(|mapping| mapping.origin.is_unsettled(self.time_ns))
     }
 
+    /// The code that is in shared memory and in no file, as PHP's JIT has it.
+    pub fn shared_jit_code(&self) -> Option<std::ops::Range<u64>> {
+        let shared = self.space.mappings().iter().filter(|it| it.origin.region.file.inode != 0);
+        let is_jit =
+            |it: &&Mapping| matches!(self.backing(it, Need::MayRun), Some(Backing::Anonymous));
+        shared.filter(is_jit).map(|it| it.start..it.end).max_by_key(|it| it.end - it.start)
+    }
+
     /// Whether [`Self::spans`] gave all of the program's code.
     pub fn are_spans_complete(&self) -> bool {
         self.is_complete && self.space.mappings().iter().all(|it| it.origin.backing.get().is_some())

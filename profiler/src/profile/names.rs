@@ -33,7 +33,8 @@ impl Function {
 /// Drops the part of a script's path that only says where it is installed.
 fn short_path(path: &str) -> &str {
     let slashes = || path.rmatch_indices('/').map(|(at, _)| at);
-    let cut = match slashes().find(|&at| is_import_root(&path[..at])) {
+    let extension = path.rsplit('.').next().unwrap_or_default();
+    let cut = match slashes().find(|&at| is_import_root(&path[..at], extension)) {
         Some(root_end) => Some(root_end),
         None if path.starts_with('/') => slashes().nth(1),
         // A relative path is short already, and `<string>` is no path.
@@ -42,11 +43,17 @@ fn short_path(path: &str) -> &str {
     cut.map_or(path, |at| &path[at + 1..])
 }
 
-/// Whether Python or Node imports packages from `folder`.
-fn is_import_root(folder: &str) -> bool {
+/// Whether the runtime of files with this extension imports packages from `folder`.
+fn is_import_root(folder: &str, extension: &str) -> bool {
     let mut names = folder.rsplit('/');
     match (names.next(), names.next()) {
         (Some("site-packages" | "dist-packages" | "node_modules"), _) => true,
+        (Some("vendor"), _) => extension == "php",
+        (Some("gems"), _) => extension == "rb",
+        (Some("perl5" | "core_perl" | "site_perl" | "vendor_perl"), _) => extension == "pm",
+        (Some(version), Some("ruby" | "perl" | "perl5")) => {
+            matches!(extension, "rb" | "pm") && version.starts_with(char::is_numeric)
+        }
         (Some(name), Some("lib" | "lib64")) => (name.strip_prefix("python3."))
             .is_some_and(|minor| minor.strip_suffix('t').unwrap_or(minor).parse::<u8>().is_ok()),
         _ => false,
@@ -98,6 +105,10 @@ mod tests {
             ("django/core/wsgi.py", "django/core/wsgi.py"),
             ("/srv/node_modules/a/node_modules/@b/c/lib/d.js", "@b/c/lib/d.js"),
             ("node:internal/fs/utils", "node:internal/fs/utils"),
+            ("/usr/lib/ruby/3.1.0/rdoc/markup/parser.rb", "rdoc/markup/parser.rb"),
+            ("/var/lib/gems/3.1.0/gems/rack-3.0.8/lib/rack.rb", "rack-3.0.8/lib/rack.rb"),
+            ("/usr/share/perl/5.36/Pod/Simple/BlackBox.pm", "Pod/Simple/BlackBox.pm"),
+            ("/srv/shop/vendor/twig/twig/src/Lexer.php", "twig/twig/src/Lexer.php"),
             ("<string>", "<string>"),
             ("<frozen importlib._bootstrap>", "<frozen importlib._bootstrap>"),
         ] {

@@ -4,20 +4,25 @@
 //! and [`stepped`].
 
 mod chained;
+mod eval_loop;
 pub mod hotspot;
 mod merge;
+mod perl;
+mod php;
 pub mod python;
 mod reader;
+mod ruby;
 mod source;
 mod stepped;
 mod symbols;
 pub mod v8;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::runtimes::RuntimeId;
 
-pub use chained::{Chained, ChainedBuild, LineTable, LiveProcess};
+pub use chained::{Chained, ChainedBuild, Host, LineTable, LiveProcess};
 pub use merge::merge;
 pub use reader::Reader;
 pub use source::Sources;
@@ -31,7 +36,14 @@ use crate::profile::Runtime;
 const LONGEST_NAME: usize = 1024;
 
 pub fn languages() -> Vec<Arc<dyn Language>> {
-    vec![Arc::new(python::CPython::default()), Arc::new(hotspot::HotSpot), Arc::new(v8::Node)]
+    vec![
+        Arc::new(python::CPython::default()),
+        Arc::new(hotspot::HotSpot),
+        Arc::new(v8::Node),
+        Arc::new(ruby::Ruby),
+        Arc::new(php::Php),
+        Arc::new(perl::Perl),
+    ]
 }
 
 pub trait Language: Send + Sync {
@@ -72,8 +84,21 @@ pub enum Build {
 pub enum Role {
     /// The function that runs a chain's script frames.
     EvalLoop,
+    /// The same, in a runtime that may start it again from inside itself for the same frames.
+    RestartingLoop,
     Interpreter,
     Other,
+}
+
+impl Role {
+    pub fn is_loop(self) -> bool {
+        matches!(self, Self::EvalLoop | Self::RestartingLoop)
+    }
+
+    /// The role of an address in an interpreter's file, if this is that of the code in `parts`.
+    fn within(self, parts: &[Range<u64>], address: u64) -> Self {
+        if parts.iter().any(|part| part.contains(&address)) { self } else { Self::Interpreter }
+    }
 }
 
 /// A file that holds an interpreter.

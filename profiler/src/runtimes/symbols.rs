@@ -10,7 +10,9 @@ use object::read::elf::{
 };
 use object::{LittleEndian as LE, ReadRef, elf as abi};
 
-use crate::binaries::Dynamic;
+use crate::binaries::{Dynamic, Layout};
+
+pub type Elf64 = abi::FileHeader64<LE>;
 
 /// A larger table is ignored. The largest programs have about a million symbols.
 const MOST_SYMBOLS: usize = 4 << 20;
@@ -140,6 +142,13 @@ impl<'a, Elf: FileHeader<Endian = LE>> Symbols<'a, Elf> {
         };
         let unexported = || self.unexported.get_or_init(read_all).get(name.as_bytes()).cloned();
         self.exported(name).or_else(unexported)
+    }
+
+    /// The bytes that the variable `name` starts out with.
+    pub fn variable(&self, name: &str, segments: &Layout) -> Option<&'a [u8]> {
+        let (addresses, bytes) = (self.find(name)?, self.file.0);
+        let rest = bytes.get(segments.bytes_from(addresses.start, bytes.len())?)?;
+        rest.get(..(addresses.end - addresses.start) as usize)
     }
 
     /// Every function that has a symbol, by address.

@@ -17,8 +17,8 @@ use crate::bpf::{Plan, RuntimeLoader};
 use crate::clock;
 use crate::processes::{Span, View};
 use crate::runtimes::{
-    self, Build, Call, Inspector, Interpreter, Language, LineTable, LiveProcess, Loaded, Role,
-    Script, Sources,
+    self, Build, Call, Host, Inspector, Interpreter, Language, LineTable, LiveProcess, Loaded,
+    Role, Script, Sources,
 };
 
 pub struct Scripts {
@@ -160,6 +160,7 @@ impl Scripts {
         let Some(description) = sighting.describe(&miss.program, view) else { return };
         let mut workspace = bytemuck::zeroed_box::<Workspace>();
         (workspace.description, workspace.thread_pointer) = (description, miss.thread_pointer);
+        workspace.native = miss.cursor;
         (workspace.wants_lines, workspace.report.program) = (self.wants_lines.into(), miss.program);
         let (memory, is_known) = (LiveMemory::new(&miss.program), |id| self.is_known(id));
         let mut process = LiveProcess { memory, is_known: &is_known, reports: Vec::new() };
@@ -180,7 +181,7 @@ impl Scripts {
         };
         let matters = |frame: &Frame| match frame.payload() {
             Payload::Script { .. } => true,
-            Payload::Native { .. } => role(*frame) == Role::EvalLoop,
+            Payload::Native { .. } => role(*frame).is_loop(),
             Payload::Kernel { .. } => false,
         };
         stack.frames.iter().any(matters).then_some(())?;
@@ -192,11 +193,17 @@ impl Scripts {
             merged.lacks_scripts |= found.is_none();
             found.cloned().flatten().map(|function| functions.push(function)).is_some()
         });
+        let outermost = stack.frames.last().and_then(|frame| interpreters.get(&frame.code()));
+        let is_at_root = merged.reaches_chains_root
+            && outermost
+                .and_then(|it| it.language.chained())
+                .is_some_and(|it| it.has_unmarked_roots());
+        let flaw = stack.flaw.filter(|&flaw| !(is_at_root && flaw == Reason::CorruptStack));
         Some(RawStack {
             id: stack.id,
             frames: merged.frames.into(),
             functions: functions.into(),
-            flaw: stack.flaw.or(merged.lacks_scripts.then_some(Reason::ScriptFramesUnread)),
+            flaw: flaw.or(merged.lacks_scripts.then_some(Reason::ScriptFramesUnread)),
         })
     }
 }
@@ -219,11 +226,16 @@ impl Sighting {
             let file = code.file().filter(|file| !Arc::ptr_eq(file, &self.interpreter.file))?;
             Some((file.clone(), file.layout().bias(address, frame.offset().into())?))
         });
-        let words = match executable {
-            None => build.describe(self.bias, None),
-            Some((file, bias)) => {
-                reading(file.place(), || build.describe(self.bias, Some((file.bytes(), bias))))?
-            }
+        let host = Host {
+            bias: self.bias,
+            executable: executable.as_ref().map(|(file, bias)| (&file.bytes()[..], *bias)),
+            shared_jit_code: view.shared_jit_code(),
+            has_perf_map: &|| view.jit_process().perf_map().is_some(),
+            memory: &LiveMemory::new(program),
+        };
+        let words = match &executable {
+            None => build.describe(&host),
+            Some((file, _)) => reading(file.place(), || build.describe(&host))?,
         };
         Some(Description { runtime: self.runtime(), words })
     }

@@ -10,7 +10,7 @@ use profiler_common::cache::{CHUNK_BYTES, Mapped, NO_RUNTIME, row};
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
 use profiler_common::runtimes::steps::{self, Site, Target};
-use profiler_common::runtimes::{Heap, Workspace};
+use profiler_common::runtimes::{GeneratedCode, Heap, Workspace};
 use profiler_common::stack::{Miss, ProgramId};
 use profiler_common::walk::{Code, Located, Memory, Progress};
 
@@ -56,8 +56,11 @@ impl Walker {
     ) -> Option<Sighting> {
         let code = LiveMemory::new(&miss.program);
         let description = self.inspectors.description(&miss.program);
+        let mut runtime = bytemuck::Zeroable::zeroed();
+        let is_described = self.cache.describe_runtime(miss.program.runtime_key(), &mut runtime);
+        let generated = is_described.then(|| GeneratedCode::of(&runtime));
         let mut walked =
-            Walked { walker: self, view, stack, code, sighting: None, is_stale: false };
+            Walked { walker: self, view, stack, code, generated, sighting: None, is_stale: false };
         if let Some(description) = description {
             let mut workspace = bytemuck::zeroed_box::<Workspace>();
             (workspace.description, workspace.site.program) = (description, miss.program);
@@ -169,6 +172,7 @@ struct Walked<'a, M> {
     view: &'a View<'a>,
     stack: M,
     code: LiveMemory,
+    generated: Option<GeneratedCode>,
     sighting: Option<Sighting>,
     /// Whether a frame of a copy no longer matched the runtime's memory. Then any other may lead
     /// to a function that has taken its own one's place, so none is named.
@@ -183,6 +187,7 @@ impl<M: Memory> Memory for Walked<'_, M> {
 
 impl<M> Code for Walked<'_, M> {
     fn locate(&mut self, address: u64) -> Located {
+        let address = self.generated.map_or(address, |it| it.stand_in(address));
         let Some((frame, code)) = self.view.frame(address) else { return Located::NotCode };
         if self.sighting.is_none() {
             self.sighting = self.walker.scripts.sight(address, frame, &code);
@@ -190,6 +195,9 @@ impl<M> Code for Walked<'_, M> {
         let rule = if self.walker.frame_pointers_only {
             Rule::frame_pointer(Reason::NoFramePointer).pack()
         } else if code.id.is_anonymous() {
+            if let Some(generated) = self.generated.filter(|it| it.holds(address)) {
+                return Located::Code(Frame::GENERATED, generated.rule);
+            }
             Rule::for_anonymous_code(self.code.word(address.wrapping_add(1)).unwrap_or(0)).pack()
         } else {
             self.walker.rule(frame, &code.contents)

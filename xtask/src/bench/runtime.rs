@@ -12,6 +12,7 @@ use super::sheet::Target::{AtLeast, RatioAtMost};
 use super::sheet::{OURS, Sheet};
 use super::stacks::{Stack, percent};
 use super::tools::{Job, Product, Subject, Tool};
+use crate::scripts::{self, Language};
 use crate::shell::{Run, command};
 use crate::{packages, python, runtimes};
 
@@ -61,7 +62,36 @@ pub fn v8(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     measure(bench, sheet, Workload::with_jit(node))
 }
 
+pub fn ruby(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    packages::install_debian(&["ruby"])?;
+    let is_named = |stack: &Stack| descends(stack, "ruby/shop.rb", "<main>", "Object#");
+    measure(bench, sheet, Workload::shop(&scripts::RUBY, "ruby/shop.rb", 3000, is_named))
+}
+
+pub fn php(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    packages::install_debian(&["php-cli"])?;
+    let is_named = |stack: &Stack| descends(stack, "php/shop.php", "{main}", "Shop\\");
+    measure(bench, sheet, Workload::shop(&scripts::PHP, "php/shop.php", 3600, is_named))
+}
+
+pub fn perl(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    let is_named = |stack: &Stack| descends(stack, "perl/shop.pl", "<main>", "main::");
+    measure(bench, sheet, Workload::shop(&scripts::PERL, "perl/shop.pl", 3600, is_named))
+}
+
+/// Whether the stack is the one in which these workloads spend their time.
+fn descends(stack: &Stack, file: &str, top_level: &str, scope: &str) -> bool {
+    let count = |name| stack.count_in_script(&format!("{scope}{name}"), file);
+    [stack.count_in_script(top_level, file), count("descend"), count("work")] == [1, 40, 1]
+}
+
 impl Workload {
+    fn shop(language: &Language, file: &str, rounds: u32, is_named: fn(&Stack) -> bool) -> Self {
+        let mut command = command(language.debian());
+        command.arg(format!("tests/workloads/{file}"));
+        Self { command, rounds, peer: None, least_named_percent: 99.0, is_named }
+    }
+
     fn with_jit(command: Command) -> Self {
         let is_named = |stack: &Stack| !stack.mentions("[unnamed jit code]");
         Self { command, rounds: 3500, peer: None, least_named_percent: 98.0, is_named }

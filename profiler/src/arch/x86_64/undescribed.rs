@@ -26,6 +26,8 @@ pub fn entry_point(code: &[u8], entry: u64) -> Option<Stretch> {
         }
         // xor %rbp,%rbp, and the first call.
         [0x48, 0x31, 0xed, ..] => 22,
+        // An old glibc's: xor %ebp,%ebp, and in the end hlt.
+        [0x31, 0xed, ..] if code.get(41) == Some(&0xf4) => 42,
         _ => return None,
     };
     Some((starting_at(entry, length), Rule::of_kind(Kind::Root)))

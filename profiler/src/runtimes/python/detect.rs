@@ -3,16 +3,15 @@
 use std::ops::Range;
 
 use object::LittleEndian;
-use object::elf::{FileHeader32, FileHeader64};
+use object::elf::FileHeader32;
 use object::read::elf::FileHeader;
 use profiler_common::runtimes::python::Layout;
 
 use super::version::Version;
 use super::{code_ranges, is_pythons, layouts};
 use crate::binaries;
-use crate::runtimes::symbols::Symbols;
-
-type Elf64 = FileHeader64<LittleEndian>;
+use crate::runtimes::eval_loop::Code;
+use crate::runtimes::symbols::{Elf64, Symbols};
 
 /// How `_Py_DebugOffsets` starts. From 3.13 it is the first member of `_PyRuntime`.
 const COOKIE: &[u8] = b"xdebugpy";
@@ -95,9 +94,7 @@ impl<'a, Elf: FileHeader<Endian = LittleEndian>> Interpreter<'a, Elf> {
 
     /// The bytes that the variable `name` starts out with.
     fn variable(&self, name: &str) -> Option<&'a [u8]> {
-        let addresses = self.symbols.find(name)?;
-        let rest = self.bytes.get(self.segments.bytes_from(addresses.start, self.bytes.len())?)?;
-        rest.get(..(addresses.end - addresses.start) as usize)
+        self.symbols.variable(name, &self.segments)
     }
 
     fn debug_offsets(&self) -> Option<&'a [u8]> {
@@ -119,7 +116,7 @@ impl<'a, Elf: FileHeader<Endian = LittleEndian>> Interpreter<'a, Elf> {
         let layout = self.layout(version).filter(|layout| self.has_object_sizes_of(layout))?;
         let address = |name| Some(self.symbols.find(name)?.start);
         let functions = self.symbols.functions();
-        let code = code_ranges::Code {
+        let code = Code {
             bytes: self.bytes,
             segments: &self.segments,
             machine: self.symbols.machine,
@@ -130,8 +127,8 @@ impl<'a, Elf: FileHeader<Endian = LittleEndian>> Interpreter<'a, Elf> {
             runtime: address("_PyRuntime")?,
             code_type: address("PyCode_Type")?,
             string_type: address("PyUnicode_Type")?,
-            eval_loop: code.eval_loop()?,
-            foreign_code: code.foreign(),
+            eval_loop: code.parts_of("_PyEval_EvalFrameDefault")?,
+            foreign_code: code_ranges::foreign(&functions),
         })
     }
 

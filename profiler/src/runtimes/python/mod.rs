@@ -22,7 +22,8 @@ use detect::Supported;
 use qualified::Scopes;
 
 use super::{
-    Build, Chained, ChainedBuild, Language, LineTable, LiveProcess, Role, ScriptFunction, Sources,
+    Build, Chained, ChainedBuild, Host, Language, LineTable, LiveProcess, Role, ScriptFunction,
+    Sources,
 };
 use crate::binaries::Stamp;
 use crate::bpf::RuntimePrograms;
@@ -70,12 +71,7 @@ impl Language for CPython {
     }
 
     fn programs(&self) -> RuntimePrograms {
-        RuntimePrograms {
-            id: self.id(),
-            on_tick: "python_on_tick",
-            on_trace: "python_on_trace",
-            on_probe: "python_on_probe",
-        }
+        super::chained::programs!(self.id(), "python")
     }
 
     fn detect(&self, file: &[u8]) -> Option<(String, Option<Build>)> {
@@ -111,6 +107,10 @@ impl Chained for CPython {
         lines::line(*version as u16, bytes, *first_line, position.checked_sub(1)?.into())
     }
 
+    fn has_markers(&self) -> bool {
+        true
+    }
+
     /// The GIL is the only thing for which the interpreter waits on a condition variable. The
     /// function that does so, `take_gil`, has no name in a stripped build.
     fn marker_for(&self, callee: &str) -> Option<&'static str> {
@@ -131,7 +131,8 @@ impl ChainedBuild for Supported {
         }
     }
 
-    fn describe(&self, bias: u64, executable: Option<(&[u8], u64)>) -> [u64; 15] {
+    fn describe(&self, host: &Host<'_>) -> [u64; 15] {
+        let Host { bias, executable, .. } = *host;
         let (copies, copy_bias) =
             executable.map(|(bytes, bias)| (detect::copies(bytes), bias)).unwrap_or_default();
         let address = |own: u64, copy: Option<u64>| {
