@@ -2,17 +2,20 @@
 
 mod announced;
 mod certificates;
+mod cgroup;
 mod folded;
 mod live;
 mod privileges;
 mod redis;
 mod run;
+pub mod script_stacks;
 mod twins;
 mod verifier;
 mod workload;
 
 pub use announced::Announced;
 pub use certificates::make_certificates;
+pub use cgroup::Cgroup;
 pub use folded::Folded;
 pub use live::Live;
 pub use privileges::{LEAST_CAPABILITIES, PublicProfiler, as_user, assert_refused};

@@ -24,6 +24,8 @@ pub type TickRegisters = [u64; word::COUNT];
 mod word {
     pub const SYSTEM_CALL: u32 = 0;
     pub const SP: u32 = 1;
+    /// A call's first argument, and later its result.
+    pub const CALL: u32 = 3;
     pub const THREAD_POINTER: u32 = 13;
     pub const PC: u32 = 32;
     pub const STATE: u32 = 33;
@@ -55,6 +57,17 @@ impl UserRegisters {
     #[inline(always)]
     pub fn sp(self) -> u64 {
         self.get(word::SP)
+    }
+
+    #[inline(always)]
+    pub fn pc(self) -> u64 {
+        self.get(word::PC)
+    }
+
+    /// One of a function's first six arguments, or after those its result.
+    #[inline(always)]
+    pub fn of_call(self, index: usize) -> u64 {
+        self.get(word::CALL + index as u32 % 6)
     }
 
     /// The number of the system call that the task is in, if it is in one.

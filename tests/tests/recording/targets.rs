@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use profiler_tests::{Announced, Running, Workload, record};
+use profiler_tests::{Announced, Cgroup, Running, Workload, record};
 
 use crate::{assert_split, known_with_frame_pointers, roots};
 
@@ -74,27 +74,13 @@ fn children_present_and_future() {
     assert!(family.with("future;*;burn").total() > 200, "{family}");
 }
 
-struct Cgroup(PathBuf);
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_dir(self.0.join("inner"));
-        let _ = std::fs::remove_dir(&self.0);
-    }
-}
-
 #[test]
 fn a_cgroup_and_those_below_it() {
-    let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap();
-    let mount =
-        mounts.lines().find(|line| line.contains(" cgroup2 ")).unwrap().split(' ').nth(1).unwrap();
-    let name = format!("/profiler-test-{}", std::process::id());
-    let group = Cgroup(format!("{mount}{name}").into());
-    std::fs::create_dir_all(group.0.join("inner")).unwrap();
+    let group = Cgroup::create();
     let known = Workload::known();
     let (inside, _outside) = (spin(&known.copy_as("inside")), spin(known.path()));
-    std::fs::write(group.0.join("inner/cgroup.procs"), inside.pid()).unwrap();
-    for path in [&name, group.0.to_str().unwrap()] {
+    group.add(&inside.pid());
+    for path in [&group.name, group.path.to_str().unwrap()] {
         assert_eq!(roots(&record(&["--cgroup", path, "-d", "0.3"]).folded), ["inside"]);
     }
 }

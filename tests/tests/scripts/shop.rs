@@ -50,6 +50,13 @@ impl Language {
         workloads_dir().join(self.file)
     }
 
+    /// The number of the workload's line that ends with this comment.
+    pub fn line_of(&self, comment: &str) -> usize {
+        let source = std::fs::read_to_string(self.workload()).unwrap();
+        let marks = ["#", "//"].map(|mark| format!("{mark} {comment}"));
+        source.lines().position(|line| marks.iter().any(|it| line.ends_with(it))).unwrap() + 1
+    }
+
     /// Runs `test` on every build with its JIT off and on, also after one has failed.
     #[track_caller]
     pub fn on_each_build(&'static self, test: impl Fn(&Build)) {
@@ -96,7 +103,9 @@ impl Build {
         if self.language == &RUBY {
             let asks = "print defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?";
             let answer = self.command().args(["--yjit", "-e", asks]).output().unwrap();
-            sets.extend((answer.stdout == b"true").then(|| "--yjit --yjit-call-threshold=2".into()));
+            sets.extend(
+                (answer.stdout == b"true").then(|| "--yjit --yjit-call-threshold=2".into()),
+            );
         } else if self.language == &PHP {
             // It is built in from 8.5, and not every older build has it.
             let asks = "echo (int) extension_loaded('Zend OPcache');";

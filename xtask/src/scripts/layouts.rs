@@ -36,9 +36,20 @@ fn generate() -> Result<[(&'static str, String); 2]> {
         let includes = command(program.with_file_name("php-config")).arg("--includes").read()?;
         php.push(measure(PHP_PROGRAM, &includes)?);
     }
-    let (mut perl, mut variables) = (Vec::new(), Vec::new());
+    for root in PHP.unpack_releases()? {
+        let top = found(&root, "*/include/php/*/Zend")?;
+        let includes = ["", "/..", "/../main", "/../TSRM"].map(|it| format!("-I{top}{it} "));
+        php.push(measure(PHP_PROGRAM, &includes.concat())?);
+    }
+    let (mut perl, mut variables, mut headers) = (Vec::new(), Vec::new(), Vec::new());
     for program in PERL.install(true)? {
-        let flags = format!("-I{}/CORE", config(&program, "archlibexp")?);
+        headers.push(config(&program, "archlibexp")? + "/CORE");
+    }
+    for root in PERL.unpack_releases()? {
+        headers.push(found(&root, "*/perl/*/CORE")?);
+    }
+    for folder in headers {
+        let flags = format!("-I{folder}");
         perl.push(measure(PERL_PROGRAM, &flags)?);
         perl.push(measure(PERL_PROGRAM, &format!("{flags} -DWITHOUT_THREADS"))?);
         variables.push(measure(PERL_PROGRAM, &format!("{flags} -DVARIABLES"))?);
@@ -51,6 +62,10 @@ fn generate() -> Result<[(&'static str, String); 2]> {
         ("profiler/src/runtimes/php/layouts.rs", php),
         ("profiler/src/runtimes/perl/layouts.rs", perl),
     ])
+}
+
+fn found(root: &Path, pattern: &str) -> Result<String> {
+    command("find").arg(root).args(["-path", pattern, "-printf", "%p", "-quit"]).read()
 }
 
 fn config(perl: &Path, key: &str) -> Result<String> {

@@ -33,6 +33,13 @@ pub fn decode(code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     })
 }
 
+/// Once `code` has run from a function's start: which argument is in each of the registers for
+/// the first six, and in that for the result.
+pub fn arguments_after(code: &[u8]) -> [Option<u8>; 7] {
+    let are_intact = placed(code, 0).all(|(word, _)| word == NOP || finds_toc(word));
+    std::array::from_fn(|index| (are_intact && index < 6).then_some(index as u8))
+}
+
 /// Whether the stack is as the caller left it, which it must be for a tail call.
 pub fn is_frame_empty(cfa: &CfaRule<usize>) -> bool {
     matches!(cfa, CfaRule::RegisterAndOffset { register: Register(1), offset: 0 })
