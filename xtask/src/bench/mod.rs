@@ -35,7 +35,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 27] = [
+const SCENARIOS: [(&str, &str, Scenario); 30] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
