@@ -10,7 +10,7 @@ pub struct ScriptFrame<'a> {
 
 impl<'a> ScriptFrame<'a> {
     pub fn parse(frame: &'a str) -> Option<Self> {
-        let (name, place) = frame.strip_suffix(")_[j]")?.split_once(" (")?;
+        let (name, place) = frame.strip_suffix(")_[j]")?.rsplit_once(" (")?;
         let numbered =
             place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
         let (file, line) = numbered.map_or((place, None), |(file, line)| (file, Some(line)));

@@ -3,7 +3,7 @@
 //! Where one call makes another, as `calloc` may call `malloc`, the inner one is what counts. That
 //! way the outer one needs no record unless it was chosen.
 
-use aya_ebpf::macros::{raw_tracepoint, uprobe};
+use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
 use profiler_common::heap::{BlockKey, Operation, Probe, draw, manner, owner};
 use profiler_common::mix;
@@ -24,12 +24,11 @@ const RETURN_ADDRESS_BYTES: u64 = 8;
 const MAP_FIXED: u64 = 0x10;
 const MAP_ANONYMOUS: u64 = 0x20;
 
-#[uprobe]
-pub fn on_heap(context: ProbeContext) -> u32 {
+sys::deciding_uprobe!(on_heap, |context| {
     let wants_return = Cpu::current().is_some_and(|cpu| hit(&context, &cpu));
     // In a session, 0 asks for the return probe.
-    u32::from(!wants_return) & setting!(has_sessions)
-}
+    u32::from(!wants_return) & setting!(has_sessions) & 1
+});
 
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
 pub fn on_heap_exec(_: RawTracePointContext) -> i32 {

@@ -69,6 +69,20 @@ macro_rules! task_iterator {
 }
 pub(crate) use task_iterator;
 
+/// Declares a uprobe's program whose result the kernel gets. aya's macro always returns 0.
+macro_rules! deciding_uprobe {
+    ($name:ident, $body:expr) => {
+        #[allow(unsafe_code, reason = "aya's macro drops the result")]
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = "uprobe")]
+        extern "C" fn $name(context: *mut core::ffi::c_void) -> u32 {
+            let body: fn(aya_ebpf::programs::ProbeContext) -> u32 = $body;
+            body(aya_ebpf::programs::ProbeContext::new(context))
+        }
+    };
+}
+pub(crate) use deciding_uprobe;
+
 /// `struct bpf_iter__task`. The first field of its `meta` is the output file.
 #[repr(C)]
 pub struct TaskIterator {

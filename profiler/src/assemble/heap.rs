@@ -35,7 +35,12 @@ pub fn trim(
         allocators.code_at(builder.binary_at(location.binary?), location.address)
     };
     if frames.last().and_then(code) == Some(AllocatorCode::Mapping) {
-        return !frames.iter().any(|id| code(id) == Some(AllocatorCode::Heap));
+        // musl has no unwind rules, so there a walk ends at the function that maps.
+        let file = |id: &LocationId| builder.location_at(*id).binary;
+        let is_cut_in_library = matches!(&frames[..], [marker, caller, last]
+            if file(marker).is_none() && file(caller) == file(last));
+        return !is_cut_in_library
+            && !frames.iter().any(|id| code(id) == Some(AllocatorCode::Heap));
     }
     let is_wrapper = |id: &LocationId| {
         let function = builder.functions_at(*id).next();

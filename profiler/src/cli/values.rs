@@ -11,7 +11,7 @@ const MAX_CPUS: u32 = 8192;
 
 /// Parses `30`, `0.5`, `500ms` or `2m`: a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse::<f64>() {
+    let parsed = match text.strip_suffix('s').unwrap_or(text).parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
@@ -100,6 +100,7 @@ mod tests {
         for (text, millis) in [("30", 30_000), ("0.5", 500), ("500ms", 500), ("2m", 120_000)] {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
         }
+        assert_eq!(duration("0.2500000001s"), Ok(Duration::from_millis(250)));
         for text in ["0", "-1", "nan", "inf", "1e300", "soon", ""] {
             assert!(duration(text).is_err(), "{text}");
         }

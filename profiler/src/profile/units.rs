@@ -199,5 +199,6 @@ pub fn bytes(bytes: u64) -> String {
 pub fn slowdown_percent(cost: Duration, elapsed: Duration) -> u64 {
     // An estimate can exceed the time that there was.
     let own = elapsed.saturating_sub(cost).max(elapsed / 100);
+    let cost = elapsed - own;
     (100 * cost.as_nanos() / own.as_nanos().max(1)) as u64
 }

@@ -2,6 +2,7 @@
 //! one at a time and with `irreversible` last.
 
 mod calls;
+mod heap;
 mod irreversible;
 #[cfg_attr(target_arch = "powerpc64", path = "unread_jits.rs")]
 mod jits;
@@ -9,6 +10,8 @@ mod machine;
 mod modes;
 mod privileges;
 mod python;
+#[cfg(not(target_arch = "powerpc64"))]
+mod scripts;
 
 use std::fs;
 use std::sync::LazyLock;

@@ -26,7 +26,10 @@ fn assert_unknown(
         if name.starts_with("lib") { language.debian().path.into() } else { dir.path().join(name) };
     let shops = [(); 2].map(|()| {
         let mut command = Command::new(&program);
-        command.env("LD_LIBRARY_PATH", dir.path()).arg(language.workload());
+        command
+            .env("LD_LIBRARY_PATH", dir.path())
+            .env("RUBYOPT", "--disable-gems")
+            .arg(language.workload());
         let mut shop = Shop::start(language, &mut command);
         shop.begin("warm", 60.0);
         shop

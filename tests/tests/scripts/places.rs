@@ -57,7 +57,7 @@ fn one_cgroup_with_six_runtimes_go_and_c() {
         shops.iter_mut().for_each(|shop| shop.begin(shape, seconds));
         shops.iter_mut().for_each(|shop| drop(shop.process.read_line()));
     };
-    let programs = ["python", "hotspot", "v8", "ruby", "php", "perl"];
+    let programs = ["python", "jvm", "v8", "ruby", "php", "perl"];
     wait_until_read(&live, &programs, || run_shops("warm", 0.05));
     let mut go = start(go.path(), &[]);
     run_shops("shares", 0.5);
@@ -69,10 +69,10 @@ fn one_cgroup_with_six_runtimes_go_and_c() {
     let own = LANGUAGES.map(|it| format!("{} ({})_[j]", functions(it)[1], it.file));
     let others = [
         "Till.sixty (python/shares.py)_[j]",
-        "Shares.sixty_[j]",
-        "sixty (node/shares.js)_[j]",
+        "shop.Shares$Till.sixty_[j]",
+        "Till.sixty (node/shares.js)_[j]",
         "main.outer;main.leaf",
-        "main;split;sixty",
+        "main;*;sixty;burn",
     ];
     for chain in own.iter().map(String::as_str).chain(others) {
         let samples = recording.folded.whole().with(chain).total();

@@ -1,12 +1,12 @@
 //! Each kind of frame has its name, and its true place among the native ones.
 
-use profiler_tests::Folded;
+use profiler_tests::{Folded, assert_within_verifier_budget};
 
-use crate::shop::{Build, PERL, PHP, RUBY};
+use crate::shop::{Build, LANGUAGES, PERL, PHP, RUBY, Shop};
 use crate::stacks::*;
 
 fn record_shapes(build: &Build, shapes: &[&str]) -> Folded {
-    let run_all = |shop: &mut crate::shop::Shop| {
+    let run_all = |shop: &mut Shop| {
         for shape in shapes {
             shop.run(shape, 0.3);
         }
@@ -96,11 +96,22 @@ fn in_perl() {
         let callback =
             format!("main::callback;List::Util::first;main::__ANON__:{block};main::work");
         assert_shape(build, &folded, "callback", &callback);
-        assert_shape(build, &folded, "extension", "main::extension;List::Util::uniqstr");
-        assert_shape(build, &folded, "method", "main::method;List::Util::uniqstr");
+        assert_shape(build, &folded, "extension", "main::extension;List::Util::maxstr");
+        assert_shape(build, &folded, "method", "main::method;List::Util::maxstr");
         assert_shape(build, &folded, "sorting", "main::sorting;sort;main::work");
         if has_threads {
             assert_ends_with(&folded, "threads", "main::in_thread;main::work");
         }
     });
+}
+
+#[test]
+fn their_programs_are_well_within_the_verifiers_limit() {
+    for language in LANGUAGES {
+        let mut shop = language.debian().start();
+        shop.begin("warm", 60.0);
+        assert_within_verifier_budget(&shop.process.pid(), |names| {
+            names.iter().any(|name| LANGUAGES.iter().any(|it| name.starts_with(it.name)))
+        });
+    }
 }

@@ -7,7 +7,7 @@ use strict;
 use warnings;
 no warnings 'recursion';
 use utf8;
-use List::Util qw(first uniqstr);
+use List::Util qw(first maxstr);
 use Time::HiRes qw(clock_gettime CLOCK_PROCESS_CPUTIME_ID time);
 
 sub cpu_seconds { return clock_gettime(CLOCK_PROCESS_CPUTIME_ID) }
@@ -74,9 +74,9 @@ sub callback {
 
 my @noise = map { rand } 1 .. 20_000;
 
-sub extension { return scalar uniqstr(@noise) }
+sub extension { return scalar maxstr(@noise) }
 
-sub method { return scalar List::Util->uniqstr(@noise) }
+sub method { return scalar List::Util->maxstr(@noise) }
 
 sub sorting { return my @sorted = sort { work(100_000) } 1, 2 }
 

@@ -23,7 +23,8 @@ for program; do
     if [ "$program" = php ]; then
         package=php-cli
         # Only the headers are wanted, and no compiler.
-        apt_get download '?and(?name(^php[0-9.]+-dev$),?architecture(native))'
+        headers=$(apt_get install --simulate --no-install-recommends php-dev | grep -om1 'php[0-9][0-9.]*-dev')
+        apt_get download "$headers"
         mv ./*.deb cache/archives
     fi
     apt_get install --yes --download-only --no-install-recommends "$package"

@@ -15,10 +15,11 @@ pub const FEW_PACKAGES: &str = "base-passwd bash busybox-static coreutils dash g
 /// What the guests' other tests run.
 pub const ALL_PACKAGES: &str = "base-passwd bash binutils bpftool busybox-static coreutils dash \
     default-jre-headless gcc golang-go grep libboost-context1.74.0 libc6-dbg libc6-dev linux-perf \
-    lld mold mount nodejs perl python3 sed systemtap-sdt-dev util-linux xz-utils";
+    lld mold mount nodejs perl php-cli python3 ruby sed systemtap-sdt-dev util-linux xz-utils";
 /// What the packages' own scripts would have done, as far as the tests need it.
 const CONFIGURE: &str = "mkdir -p dev proc run sys tmp root; chmod 1777 tmp
-    cp usr/share/base-passwd/passwd.master etc/passwd; cp usr/share/base-passwd/group.master etc/group";
+    cp usr/share/base-passwd/passwd.master etc/passwd; cp usr/share/base-passwd/group.master etc/group
+    for php in usr/bin/php[0-9]*; do [ ! -e $php ] || ln -s /$php usr/bin/php; done";
 
 /// One of apt's programs, with its lists for `cpu` kept apart from this machine's.
 pub fn apt(program: &str, cpu: Cpu) -> Result<Command> {

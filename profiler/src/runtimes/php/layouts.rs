@@ -28,6 +28,14 @@ pub const LAYOUTS: &[((u8, u8), Layout)] = &[
         class_name: 8, instruction_line: 24, instruction_bytes: 32,
         padding: 0,
     }),
+    ((8, 4), Layout {
+        globals_frame: 488, frame_instruction: 0, frame_function: 24,
+        frame_flags: 40, frame_previous: 48, function_name: 8,
+        function_class: 16, function_handler: 88, function_instructions: 104,
+        function_instruction_count: 96, function_file: 168, function_first_line: 176,
+        class_name: 8, instruction_line: 24, instruction_bytes: 32,
+        padding: 0,
+    }),
     ((8, 5), Layout {
         globals_frame: 512, frame_instruction: 0, frame_function: 24,
         frame_flags: 40, frame_previous: 48, function_name: 8,

@@ -1,11 +1,13 @@
 //! Makes the rules for one chunk of a file's code, from whatever describes it.
 
 mod dwarf;
+mod entries;
 mod go;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use object::{Object, ObjectSection};
 use profiler_common::arch::Rule;
@@ -45,6 +47,8 @@ pub struct Landmarks {
     loader_calls: Vec<u64>,
     /// A file that links libc has no `clone` or `makecontext` of its own.
     links_libc: bool,
+    /// Read only once some code proves to have no rules.
+    global_functions: OnceLock<Vec<u64>>,
 }
 
 impl Landmarks {
@@ -70,6 +74,7 @@ impl Landmarks {
             loader_calls: sections
                 .chain([".init_array", ".fini_array"].into_iter().filter_map(first_listed))
                 .collect(),
+            global_functions: OnceLock::new(),
         }
     }
 }
@@ -175,6 +180,11 @@ impl RuleMaker {
             }
             painter.paint(&mut canvas);
             for Range { start, end } in canvas.undescribed() {
+                if !landmarks.links_libc && landmarks.go_table.is_none() {
+                    let functions =
+                        landmarks.global_functions.get_or_init(|| entries::find(elf.bytes));
+                    canvas.paint_all(entries::rules(elf, functions, start..end));
+                }
                 // The instructions may straddle two chunks.
                 let (start, end) =
                     (start.saturating_sub(2).max(segment.address), end.saturating_add(16));
