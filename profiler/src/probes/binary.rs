@@ -147,6 +147,10 @@ impl Binary {
         self.rules_at(address).is_some_and(|(_, has_frame)| has_frame)
     }
 
+    pub fn has_rules_at(&self, address: u64) -> bool {
+        self.rules_at(address).is_some()
+    }
+
     fn rules_at(&self, address: u64) -> Option<(Range<u64>, bool)> {
         struct Around(u64, Option<(Range<u64>, bool)>);
 

@@ -64,11 +64,13 @@ fn mimalloc() {
 
 #[test]
 fn an_allocator_s_own_new_is_counted_and_can_still_throw() {
-    for library in [JEMALLOC, TCMALLOC, MIMALLOC] {
+    // Debian builds mimalloc as C, where `new` aborts in place of throwing.
+    for (library, throws) in [(JEMALLOC, true), (TCMALLOC, true), (MIMALLOC, false)] {
         let program = built("g++", "heap/objects.cpp", &["-Wl,--no-as-needed", library]);
         let saved = Saved::new();
-        let recording = saved.launch(&["-c16384"], &[program.path(), "16384"]);
-        assert_eq!(recording.stdout, "caught\n", "{library}");
+        let command = [program.path(), "16384", "throw"];
+        let recording = saved.launch(&["-c16384"], &command[..2 + usize::from(throws)]);
+        assert_eq!(recording.stdout == "caught\n", throws, "{library}");
         assert_exact(&recording.folded, "leak", 100 * MIB);
         assert_exact(&recording.folded, "harmless", 0);
         assert_exact(&recording.folded, "other_forms", 0);

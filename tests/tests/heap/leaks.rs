@@ -25,7 +25,7 @@ fn in_a_running_c_program() {
 #[test]
 fn in_cpp() {
     let (program, saved) = (built("g++", "heap/objects.cpp", &[]), Saved::new());
-    let recording = saved.launch(&["-c16384"], &[program.path(), "1024"]);
+    let recording = saved.launch(&["-c16384"], &[program.path(), "1024", "throw"]);
     assert_leak_found(&recording, &saved, ["_start;*;main;leak", "harmless"]);
     assert_eq!(recording.stdout, "caught\n");
 }

@@ -64,8 +64,8 @@ fn exec_frees_everything_and_the_new_program_s_allocator_is_found() {
     wait_until(|| is_probed(&target.pid(), second.path()));
     work(&mut target);
     let held = stop(live).folded;
-    assert_exact(&held, "leak", 0);
-    assert_exact(&saved.read("alloc_space"), "leak", 16 * MIB);
+    // The exec can come before the first program's mappings are read, so its leak may have no name.
+    assert_eq!([held.total(), saved.read("alloc_space").total()].map(|it| it / MIB), [16, 16 + 64]);
     assert_exact(&held, "produce", 16 * MIB);
 }
 

@@ -1,5 +1,6 @@
 // Leaks 100 MiB with `new` while ten times that comes and goes, in pieces of the size that its
-// argument gives. Then it catches `bad_alloc`, which a return probe on `new` would make fatal.
+// argument gives. With another it then catches `bad_alloc`, which a return probe on `new` would
+// make fatal.
 
 #include <cstdio>
 #include <cstdlib>
@@ -25,13 +26,14 @@ static void *volatile sink;
     operator delete(sink, 1 << 16);
 }
 
-int main(int, char **arguments) {
+int main(int count, char **arguments) {
     long size = std::atol(arguments[1]);
     for (long round = 0; round < (100 << 20) / size; round++) {
         for (int each = 0; each < 5; each++) harmless(2 * size);
         leak(size);
     }
     for (int round = 0; round < 16; round++) other_forms();
+    if (count < 3) return 0;
     try {
         leak(1L << 60);
     } catch (const std::bad_alloc &) {

@@ -72,7 +72,10 @@ impl Allocator {
             {
                 continue;
             }
-            let mut manner = if signature.encloses { manner::ENCLOSES } else { 0 };
+            // A walk from an inner call could not get through a function that has no rules.
+            let hides_caller =
+                signature.may_call_malloc() && !binary.has_rules_at(function.address);
+            let mut manner = if signature.encloses || hides_caller { manner::ENCLOSES } else { 0 };
             if signature.returns_memory() && has_sessions && !signature.can_throw {
                 manner |= manner::RETURN_PROBE;
             } else if signature.returns_memory() {

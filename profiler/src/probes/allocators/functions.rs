@@ -38,6 +38,11 @@ impl Signature {
         self.operands[1].is_some() && self.operation != Operation::Unmap
     }
 
+    /// As `calloc` and `realloc` may.
+    pub fn may_call_malloc(self) -> bool {
+        self.operation == Operation::Heap && self.operands[1].is_some_and(|size| size > 0)
+    }
+
     pub fn is_for_mappings(self) -> bool {
         matches!(self.operation, Operation::Map | Operation::Unmap | Operation::Remap)
     }

@@ -20,6 +20,20 @@ const VERSION: &str = r"(?-u)X-Powered-By: PHP/((\d{1,2})\.(\d{1,2})\.\d{1,3}([!
 /// The loop reaches its first instruction within this many of its own.
 const LONGEST_PROLOGUE: usize = 100;
 
+/// Neither Debian nor conda-forge has this version, so these are counted from `zend_compile.h`.
+/// The rest are the same in the versions on both sides of it.
+const PHP_8_3: ((u8, u8), Layout) = (
+    (8, 3),
+    Layout {
+        function_handler: 72,
+        function_instruction_count: 76,
+        function_instructions: 80,
+        function_file: 144,
+        function_first_line: 152,
+        ..LAYOUTS[2].1
+    },
+);
+
 /// All addresses are the ELF file's own.
 pub struct Supported {
     layout: Layout,
@@ -47,7 +61,8 @@ pub fn detect(bytes: &[u8]) -> Option<(String, Option<Supported>)> {
         // A distribution's own suffix starts with a digit, as `-1ubuntu2` does.
         (!suffix.trim_start_matches('-').starts_with(char::is_alphabetic)).then_some(())?;
         let wanted = (major.parse().ok()?, minor.parse().ok()?);
-        let &(_, layout) = LAYOUTS.iter().find(|(version, _)| *version == wanted)?;
+        let &(_, layout) =
+            LAYOUTS.iter().chain([&PHP_8_3]).find(|(version, _)| *version == wanted)?;
         let (segments, functions) = (binaries::Layout::new(bytes), symbols.functions());
         let code =
             Code { bytes, segments: &segments, machine: symbols.machine, functions: &functions };
