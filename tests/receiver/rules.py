@@ -15,6 +15,7 @@ PPROF_NAMES = {
     "cpu": "process_cpu",
     "off_cpu": "process_cpu",
     "contentions": "mutex",
+    "alloc_objects": "memory",
 }
 
 

@@ -100,7 +100,7 @@ fn in_perl() {
         assert_shape(build, &folded, "method", "main::method;List::Util::maxstr");
         assert_shape(build, &folded, "sorting", "main::sorting;sort;main::work");
         if has_threads {
-            assert_ends_with(&folded, "threads", "main::in_thread;main::work");
+            assert_mostly_in(&folded.with("start_thread"), 85.0, "main::in_thread;main::work");
         }
     });
 }

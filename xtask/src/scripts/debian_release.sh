@@ -30,7 +30,7 @@ for program; do
     apt_get install --yes --download-only --no-install-recommends "$package"
     cat >"built/bin/$program" <<END
 #!/bin/sh
-exec unshare --mount sh -c 'mount --bind "$destination/usr" /usr && exec /usr/bin/$program "\$@"' sh "\$@"
+LC_ALL=C exec unshare --mount sh -c 'mount --bind "$destination/usr" /usr && exec /usr/bin/$program "\$@"' sh "\$@"
 END
     chmod +x "built/bin/$program"
 done
