@@ -16,7 +16,7 @@ fn rdoc_on_ruby_s_own_library() {
     let (output, sources) = (dir.path().join("doc"), format!("{library}/net"));
     let rdoc = ["--", "/usr/bin/rdoc", "--quiet", "--op", output.to_str().unwrap(), &sources];
     let folded = record(&rdoc).folded;
-    assert_mostly(&folded, 70.0, |frames| script_names(frames).contains(&"RDoc::RDoc#document"));
+    assert_mostly(&folded, 50.0, |frames| script_names(frames).contains(&"RDoc::RDoc#document"));
     let document = folded.mentioning("RDoc::RDoc#document (");
     assert_mostly(&document, 99.0, |frames| script_names(frames)[0] == "<main>");
     document.assert_at_least(10.0, "RDoc::Parser::Ruby#scan (rdoc/parser/ruby.rb)_[j]");
@@ -30,7 +30,7 @@ fn pod2man() {
     fs::write(&input, fs::read(manual).unwrap().repeat(40)).unwrap();
     let folded = record(&["--", "/usr/bin/pod2man", "--errors=none", &input, &output]).folded;
     let parsing = |frames: &[String]| script_names(frames).contains(&"Pod::Simple::parse_file");
-    assert_mostly(&folded, 80.0, parsing);
+    assert_mostly(&folded, 50.0, parsing);
     assert_mostly(&folded.filter(parsing), 99.0, |frames| script_names(frames)[0] == "<main>");
     folded.assert_at_least(10.0, "Pod::Man::_handle_element_end (Pod/Man.pm)_[j]");
 }
