@@ -192,10 +192,17 @@ FRAME void jit(void) { burn_through(CALL_WITH_FRAME, sizeof CALL_WITH_FRAME); }
 
 FRAME void trampoline(void) { burn_through(BARE_CALL, sizeof BARE_CALL); }
 
+/* Where code and data share a segment at first, the data has been reported as executable. */
+#ifdef __x86_64__
+#define NOT_CODE &sink
+#else
+#define NOT_CODE return_address
+#endif
+
 FRAME void corrupt(void) {
     volatile unsigned long *return_address = RETURN_ADDRESS;
     unsigned long saved = *return_address;
-    *return_address = (unsigned long)&sink;
+    *return_address = (unsigned long)NOT_CODE;
     burn();
     *return_address = saved;
 }

@@ -130,7 +130,14 @@ impl<'a> SymbolReader<'a> {
         let start = |index: &u32| symbol(index).map_or(0, |it| it.st_value(self.endian).into());
         let size = |index: &u32| symbol(index).map_or(0, |it| it.st_size(self.endian).into());
         let by_address = self.by_address.get_or_init(|| {
-            let naming = (0..).zip(symbols).filter(|(_, it)| NAMING_TYPES.contains(&it.st_type()));
+            // On arm64, `$x` and `$d` only mark where code and data start.
+            let is_mark = |it: &S| {
+                it.st_type() == abi::STT_NOTYPE
+                    && self.strings.get(it.st_name(self.endian) as usize) == Some(&b'$')
+            };
+            let naming = (0..)
+                .zip(symbols)
+                .filter(|(_, it)| NAMING_TYPES.contains(&it.st_type()) && !is_mark(it));
             let mut indices: Box<[u32]> = naming.map(|(index, _)| index).collect();
             indices.sort_unstable_by(|a, b| {
                 start(a).cmp(&start(b)).then_with(|| size(b).cmp(&size(a)))

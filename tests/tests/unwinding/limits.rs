@@ -1,6 +1,6 @@
 //! Depth, and walks that cannot go on.
 
-use profiler_tests::{Workload, record};
+use profiler_tests::{Workload, bound, record};
 
 use crate::assert_whole;
 
@@ -8,7 +8,11 @@ use crate::assert_whole;
 fn five_hundred_frames_are_whole_and_counted_in_the_kernel() {
     let recording = record(&["--", Workload::known().path(), "deep", "4000", "500"]);
     assert!(recording.stat_percent("whole") >= 99.9, "{}", recording.stats);
-    assert!(recording.stat_percent("counted_in_kernel") >= 98.0, "{}", recording.stats);
+    assert!(
+        recording.stat_percent("counted_in_kernel") >= bound(98.0, 80.0),
+        "{}",
+        recording.stats
+    );
     let chain = format!("known;_start;*;main;{}burn", "descend;".repeat(500));
     recording.folded.with("burn").assert_at_least(100.0, &chain);
 }
@@ -57,9 +61,11 @@ fn a_corrupt_stack() {
         .folded
         .with("burn")
         .assert_at_least(100.0, "shapes;[truncated: corrupt stack];corrupt;burn");
-    assert!(recording.stat_percent("counted_in_kernel") > 90.0, "{}", recording.stats);
+    assert!(recording.stat_percent("counted_in_kernel") > bound(90.0, 20.0), "{}", recording.stats);
 }
 
+/// On the other CPUs such code leaves the chain alone, so its frames are skipped with no mark.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn frame_pointers_alone_are_marked_where_there_are_none() {
     let known = Workload::c("known.c", &["-fomit-frame-pointer"]);

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use profiler_tests::{Running, Workload, record, succeed};
+use profiler_tests::{Running, Workload, bound, record, succeed};
 
-use crate::assert_whole;
+use crate::{assert_whole, at_work};
 
 const MOVED: &str = "run;dispatch;churn";
 
@@ -52,7 +52,8 @@ fn a_jit_at_a_files_address_does_not_get_its_names() {
     let workload = moved(&[]);
     let started = record(&["--", workload.path(), "jit", "300"]);
     for recording in [started, attach(workload.start(&["jit", "0"]))] {
-        recording.folded.assert_at_least(80.0, "dispatch;[unnamed jit code]");
+        at_work(&recording.folded)
+            .assert_at_least(bound(80.0, 60.0), "dispatch;[unnamed jit code]");
         assert_eq!(recording.folded.with("churn").total(), 0, "{}", recording.folded);
     }
 }
@@ -66,7 +67,7 @@ fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
         let folded = record(&["-F", rate, "--", loader.path(), left.path(), right.path()]).folded;
         for (own, other) in [("left", "right"), ("right", "left")] {
             assert_eq!(folded.with(&format!("visit_{own};{other}")).total(), 0, "{folded}");
-            folded.whole().assert_at_least(20.0, &format!("visit_{own};{own}"));
+            folded.whole().assert_at_least(bound(20.0, 3.0), &format!("visit_{own};{own}"));
         }
     }
 }

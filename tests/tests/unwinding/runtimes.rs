@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Recording, Workload, record};
+use profiler_tests::{Recording, Workload, by_cpu, record};
 
 use crate::assert_whole;
 
@@ -19,7 +19,12 @@ fn go(source: &str, flags: &[&str]) -> Recording {
 fn go_with_a_leaf_that_has_no_frame() {
     for flags in [&[][..], &["-ldflags=-s -w"], &["-buildmode=pie"]] {
         let recording = go("chain.go", flags);
-        recording.folded.with("main.leaf").assert_at_least(100.0, "main.outer;main.leaf");
+        // With a link register, such a leaf is marked as truncated while Go preempts it.
+        let is_judged = |frames: &[String]| {
+            cfg!(target_arch = "x86_64") || !frames.iter().any(|it| it == "runtime.asyncPreempt")
+        };
+        let leaf = recording.folded.with("main.leaf").filter(is_judged);
+        leaf.assert_at_least(100.0, "main.outer;main.leaf");
         assert_whole(&recording, 90.0, "runtime.main;main.main;main.outer;main.leaf");
         assert!(
             recording.stat_percent("whole") >= 98.0,
@@ -31,8 +36,10 @@ fn go_with_a_leaf_that_has_no_frame() {
 
 #[test]
 fn go_calling_c_on_another_stack() {
-    let (recording, chain) =
-        (go("chain_cgo.go", &[]), "runtime.main;main.main;main.outer;*;in_c;leaf");
+    // Only on x86-64 does Debian's Go leave a link from C's stack to the goroutine's.
+    let short = "runtime.asmcgocall;in_c;leaf";
+    let chain = by_cpu("runtime.main;main.main;main.outer;*;in_c;leaf", short, short);
+    let recording = go("chain_cgo.go", &[]);
     recording.folded.with("leaf").assert_at_least(98.0, chain);
     // Go's own threads take the rest: more where waking one is slow.
     assert_whole(&recording, 60.0, chain);

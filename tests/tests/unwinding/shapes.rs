@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use profiler_tests::{Recording, SYSTEM_CALL_ENTRY, Workload, record};
+use profiler_tests::{Recording, SYSTEM_CALL_ENTRY, Workload, bound, record};
 
 use crate::{assert_whole, user_frames};
 
 fn shape(flags: &[&str], name: &str) -> Recording {
-    record(&["-F", "4999", "--", Workload::c("shapes.c", flags).path(), "400", name])
+    let (rate, millis) = bound(("4999", "400"), ("499", "3000"));
+    record(&["-F", rate, "--", Workload::c("shapes.c", flags).path(), millis, name])
 }
 
 #[track_caller]
@@ -37,14 +38,18 @@ fn inside_a_system_call() {
 fn a_tiny_leaf_keeps_its_caller() {
     for flags in [&[][..], &["-fno-omit-frame-pointer"]] {
         let recording = shape(flags, "prologue");
-        assert_chain(&recording, 20.0, "prologue;tiny");
+        // An emulator interrupts only between blocks of code.
+        assert_chain(&recording, bound(20.0, 0.1), "prologue;tiny");
         recording.folded.with("tiny").assert_at_least(100.0, "main;outer;prologue;tiny");
     }
 }
 
 #[test]
 fn a_signal_handler() {
-    assert_chain(&shape(&[], "signalled"), 70.0, "signalled;*;handler;burn");
+    let recording = shape(&[], "signalled");
+    assert_chain(&recording, 70.0, "signalled;*;handler;burn");
+    let unnamed = recording.folded.with("handler;burn").mentioning("[vdso]+");
+    assert_eq!(unnamed.total(), 0, "{unnamed}");
 }
 
 #[test]
@@ -74,8 +79,9 @@ fn plt_stubs_and_lazy_binding_by_each_linker() {
     for linker in ["bfd", "gold", "lld", "mold"] {
         let shapes = Workload::c("shapes.c", &[&format!("-fuse-ld={linker}"), "-Wl,-z,lazy"]);
         for binding in ["LD_BIND_NOT=", "LD_BIND_NOT=1"] {
+            let (rate, millis) = bound(("9973", "300"), ("499", "3000"));
             let recording =
-                record(&["-F", "9973", "--", "env", binding, shapes.path(), "300", "through_plt"]);
+                record(&["-F", rate, "--", "env", binding, shapes.path(), millis, "through_plt"]);
             assert_chain(&recording, 85.0, "through_plt");
             let stubs = recording.folded.mentioning("@plt");
             assert_eq!(stubs.whole().total(), stubs.total(), "{linker}: {stubs}");

@@ -3,6 +3,7 @@
 mod tools;
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -78,16 +79,24 @@ pub fn clippy(cpu: Cpu, flags: &[&str]) -> Result<()> {
     cargo_for_bpf("clippy", None)?.args(flags).arg(cpu_flag(cpu)).run()
 }
 
-/// aya copies the whole table of lines for each function, which took a sixth of our start-up.
+/// aya copies the whole table of lines for each function, which took a sixth of our start-up. That
+/// table and its relocations, which aya reads and does not use, are half of the file.
 fn drop_source_lines(path: &Path) -> Result<()> {
-    /// Where `line_info_len` is in the section's header.
-    const LENGTH: usize = 20;
-    let mut bytes = fs::read(path)?;
-    let section =
-        object::File::parse(&*bytes)?.section_by_name(".BTF.ext").and_then(|it| it.file_range());
-    let (start, _) = section.context("the eBPF object has no .BTF.ext")?;
-    bytes[start as usize + LENGTH..][..size_of::<u32>()].fill(0);
-    Ok(fs::write(path, bytes)?)
+    /// Where the header has its own length, the offset of the lines, and the fields after that.
+    const HEADER_LENGTH: usize = 4;
+    const LINES_OFFSET: usize = 16;
+    const LATER_FIELDS: Range<usize> = 20..32;
+    let bytes = fs::read(path)?;
+    let file = object::File::parse(&*bytes)?;
+    let section = file.section_by_name(".BTF.ext").context("the eBPF object has no .BTF.ext")?;
+    let whole = section.data()?;
+    let field = |at: usize| anyhow::Ok(u32::from_le_bytes(whole[at..][..4].try_into()?) as usize);
+    let mut kept = whole[..field(HEADER_LENGTH)? + field(LINES_OFFSET)?].to_vec();
+    kept[LATER_FIELDS].fill(0);
+    let replacement = tempfile::NamedTempFile::new()?;
+    fs::write(&replacement, kept)?;
+    let update = format!("--update-section=.BTF.ext={}", replacement.path().display());
+    command("llvm-objcopy").args(["--remove-section=.rel.BTF.ext", &update]).arg(path).run()
 }
 
 /// A cargo `subcommand` on the eBPF crate, for the BPF target. Installs the tools if need be.

@@ -165,9 +165,9 @@ impl RuleMaker {
             let mut canvas =
                 Canvas { rows: &mut self.rows, addresses, first_offset: (from - start) as u32 };
             let entry = elf.layout.entry;
-            if canvas.is_near(entry) {
-                canvas.paint_all(undescribed::entry_point(elf.code_at(entry), entry));
-            }
+            let root =
+                canvas.is_near(entry).then(|| undescribed::entry_point(elf.code_at(entry), entry));
+            canvas.paint_all(root.clone().flatten());
             for &start in &landmarks.loader_calls {
                 if canvas.is_near(start) {
                     canvas.paint_all(undescribed::loader_call(elf.code_at(start), start));
@@ -179,6 +179,9 @@ impl RuleMaker {
                 go::paint(&mut canvas, &table);
             }
             painter.paint(&mut canvas);
+            // On arm64, glibc's own rules say so only from the second instruction.
+            canvas
+                .paint_all(root.flatten().map(|(_, rule)| (entry..entry.saturating_add(4), rule)));
             for Range { start, end } in canvas.undescribed() {
                 if !landmarks.links_libc && landmarks.go_table.is_none() {
                     let functions =
