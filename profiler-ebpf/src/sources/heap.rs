@@ -58,72 +58,87 @@ fn program(task: Task, exec_id: u64) -> u64 {
     BlockKey::program(mix(mix(task.global_ids().pid().into(), task.leader().started_ns()), exec_id))
 }
 
+#[inline(never)]
+fn current_program() -> u64 {
+    let task = sys::current_task();
+    program(task, task.exec_id())
+}
+
 /// A call that may allocate.
 struct Call {
     probe: Probe,
     bytes: u64,
     objects: u64,
-    /// For [`Operation::Store`].
-    destination: u64,
+    /// The `block`, `size`, `count` and `flags` of its [`Operation`].
+    operands: [u64; 4],
 }
 
-/// Returns whether the call needs a return probe.
+/// Returns whether the call needs a return probe. Each step is a function of its own, since older
+/// kernels give a whole chain of calls 512 bytes of stack.
 #[inline(always)]
 fn hit(context: &ProbeContext, cpu: &Cpu) -> bool {
     let probe: Probe = bytemuck::cast(sys::cookie_bits(context));
-    let mut call = Call { probe, bytes: 0, objects: 0, destination: 0 };
-    examine(context, cpu, &mut call) && begin(context, cpu, &call)
-}
-
-/// Does all that needs no walk. Returns whether the call is to be kept until it returns.
-#[inline(never)]
-fn examine(context: &ProbeContext, cpu: &Cpu, call: &mut Call) -> bool {
-    let (task, probe) = (sys::current_task(), call.probe);
-    let (registers, program) = (UserRegisters::of(task), program(task, task.exec_id()));
-    let is = |operation| probe.operation == operation as u8;
     let can_be_return = setting!(has_sessions) != 0 && probe.manner & manner::RETURN_PROBE != 0;
     cpu.note_probe_cost(probe.cost_ns.into());
-    if is(Operation::Return) || can_be_return && sys::probed_address(context) != registers.pc() {
-        let (tid, result) = (task.global_ids().tid(), registers.of_call(Probe::RESULT));
-        finish(cpu, program, tid, registers.sp(), result);
+    if probe.operation == Operation::Return as u8
+        || can_be_return
+            && sys::probed_address(context) != UserRegisters::of(sys::current_task()).pc()
+    {
+        finish(cpu);
         return false;
     }
-    let [block, size, count, flags] = operands(registers, probe);
-    let is_mapping = probe.operation >= Operation::Map as u8;
-    if is_mapping {
-        let length = if is(Operation::Remap) { count } else { size };
-        let end = block.wrapping_add(in_pages(length));
-        let unmaps = !is(Operation::Map) || flags & MAP_FIXED != 0;
-        let was_held = unmaps && heap::unmap(cpu, program, block, end);
-        // With no protection, a mapping only reserves addresses.
-        let is_memory = is(Operation::Map) && flags & MAP_ANONYMOUS != 0 && count as u32 != 0;
-        if !(is_memory || is(Operation::Remap) && was_held) {
-            return false;
-        }
-        (call.bytes, call.objects) = (in_pages(size), 1);
-    } else {
-        // Once it is free, another thread can be given the same address.
-        if is(Operation::Heap) && block != 0 {
-            heap::free(cpu, program, block);
-        }
-        if probe.register(1) == Probe::ABSENT {
-            return false;
-        }
-        let size = if probe.register(2) == Probe::ABSENT { size } else { size.wrapping_mul(count) };
-        (call.bytes, call.objects) = draw(size, setting!(heap_period), sys::random);
-        call.destination = block;
-    }
-    !is_settled_by_outer_call(task.global_ids().tid(), registers.sp(), call)
+    let mut call = Call { probe, bytes: 0, objects: 0, operands: [0; 4] };
+    read_operands(&mut call);
+    let allocates = match probe.operation >= Operation::Map as u8 {
+        true => examine_mapping(cpu, &mut call),
+        false => examine_block(cpu, &mut call),
+    };
+    allocates
+        && !is_settled_by_outer_call(&call)
         && (call.bytes != 0 || probe.manner & manner::ENCLOSES != 0)
+        && begin(context, cpu, &call)
 }
 
-#[inline(always)]
-fn operands(registers: UserRegisters, probe: Probe) -> [u64; 4] {
+#[inline(never)]
+fn read_operands(call: &mut Call) {
+    let registers = UserRegisters::of(sys::current_task());
     let mut values = [0; Probe::ABSENT + 1];
     for (index, value) in values.iter_mut().enumerate().take(Probe::ABSENT) {
         *value = registers.of_call(index);
     }
-    core::array::from_fn(|operand| values[probe.register(operand)])
+    for (index, operand) in call.operands.iter_mut().enumerate() {
+        *operand = values[call.probe.register(index)];
+    }
+}
+
+/// Frees what the call unmaps. Returns whether it also maps memory.
+#[inline(never)]
+fn examine_mapping(cpu: &Cpu, call: &mut Call) -> bool {
+    let is = |call: &Call, operation| call.probe.operation == operation as u8;
+    let [block, size, count, flags] = call.operands;
+    let end = block.wrapping_add(in_pages(if is(call, Operation::Remap) { count } else { size }));
+    // With no protection, a mapping only reserves addresses.
+    let is_memory = is(call, Operation::Map) && flags & MAP_ANONYMOUS != 0 && count as u32 != 0;
+    (call.bytes, call.objects) = (in_pages(size), 1);
+    let unmaps = !is(call, Operation::Map) || flags & MAP_FIXED != 0;
+    let was_held = unmaps && heap::unmap(cpu, current_program(), block, end);
+    is_memory || is(call, Operation::Remap) && was_held
+}
+
+/// Frees the block that the call frees. Returns whether it also allocates one, chosen or not.
+#[inline(never)]
+fn examine_block(cpu: &Cpu, call: &mut Call) -> bool {
+    let (probe, [block, size, count, _]) = (call.probe, call.operands);
+    // Once it is free, another thread can be given the same address.
+    if probe.operation == Operation::Heap as u8 && block != 0 {
+        heap::free(cpu, current_program(), block);
+    }
+    if probe.register(1) == Probe::ABSENT {
+        return false;
+    }
+    let size = if probe.register(2) == Probe::ABSENT { size } else { size.wrapping_mul(count) };
+    (call.bytes, call.objects) = draw(size, setting!(heap_period), sys::random);
+    true
 }
 
 #[inline(always)]
@@ -132,8 +147,10 @@ fn in_pages(bytes: u64) -> u64 {
     bytes.wrapping_add(mask) & !mask
 }
 
-#[inline(always)]
-fn is_settled_by_outer_call(tid: u32, sp: u64, call: &Call) -> bool {
+#[inline(never)]
+fn is_settled_by_outer_call(call: &Call) -> bool {
+    let task = sys::current_task();
+    let (tid, sp) = (task.global_ids().tid(), UserRegisters::of(task).sp());
     let Some(outer) = maps::find_pending(tid) else { return false };
     if outer.sp.wrapping_sub(sp + u64::from(call.probe.pushed_bytes)) < DEEPEST_CALL_BYTES {
         if outer.probe.manner & manner::ENCLOSES != 0
@@ -154,7 +171,7 @@ fn is_settled_by_outer_call(tid: u32, sp: u64, call: &Call) -> bool {
 }
 
 /// The kernel replaces the return address only after this, so the walk sees the real one.
-#[inline(always)]
+#[inline(never)]
 fn begin(context: &ProbeContext, cpu: &Cpu, call: &Call) -> bool {
     let task = sys::current_task();
     let Some(ids) = filter::admit(task, task.global_ids()).filter(|_| cpu.is_watched()) else {
@@ -174,7 +191,7 @@ fn begin(context: &ProbeContext, cpu: &Cpu, call: &Call) -> bool {
     pending.sp = UserRegisters::of(task).sp() + u64::from(call.probe.pushed_bytes);
     pending.probe = call.probe;
     let block = &mut pending.block;
-    (block.address, block.bytes, block.objects) = (call.destination, call.bytes, call.objects);
+    (block.address, block.bytes, block.objects) = (call.operands[0], call.bytes, call.objects);
     (block.pid, block.tid) = (ids.pid(), ids.tid());
     (block.process_name, block.thread_name) = (task.leader().name(), task.name());
     block.cgroup = if setting!(labels_cgroups) != 0 { task.cgroup().id() } else { 0 };
@@ -185,8 +202,11 @@ fn begin(context: &ProbeContext, cpu: &Cpu, call: &Call) -> bool {
 }
 
 #[inline(never)]
-fn finish(cpu: &Cpu, program: u64, tid: u32, sp: u64, result: u64) {
+fn finish(cpu: &Cpu) {
+    let task = sys::current_task();
+    let (tid, registers) = (task.global_ids().tid(), UserRegisters::of(task));
     let Some(pending) = maps::find_pending(tid) else { return };
+    let (sp, result) = (registers.sp(), registers.of_call(Probe::RESULT));
     if sp.wrapping_sub(pending.sp) > RETURN_ADDRESS_BYTES {
         return;
     }
@@ -198,7 +218,7 @@ fn finish(cpu: &Cpu, program: u64, tid: u32, sp: u64, result: u64) {
     }
     if pending.block.bytes != 0 && address != 0 && address != u64::MAX {
         pending.block.address = address;
-        let is_mapping = operation >= Operation::Map as u8;
+        let (program, is_mapping) = (current_program(), operation >= Operation::Map as u8);
         // Whatever was there has been freed, in some way that has no probe.
         if is_mapping {
             heap::unmap(cpu, program, address, address.wrapping_add(pending.block.bytes));

@@ -60,7 +60,9 @@ fn debians_own_programs_are_whole() {
     let packing = "head -c 1000000 /usr/bin/perl | xz >/dev/null";
     for (name, command) in [("perl", ["perl", "-e", hashing]), ("xz", ["sh", "-c", packing])] {
         let folded =
-            record(&[&["--no-inline", "-F499", "--"][..], &command].concat()).folded.with(name);
+            record(&[&["--frames=native", "--no-inline", "-F499", "--"][..], &command].concat())
+                .folded
+                .with(name);
         assert!(folded.total() >= 100, "{folded}");
         assert!(
             folded.whole().total() * 100 >= folded.total() * 99,
