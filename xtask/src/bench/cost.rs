@@ -23,11 +23,11 @@ pub fn steady(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let job = Job::new(Subject::Pid(maze.0.id(), bench.seconds(20.0)), Product::FlameGraph);
     bench.compare(sheet, &TOOLS, &job, |sheet, tool, run| {
         for (metric, target, value) in [
-            ("the tool's CPU time, s", RatioAtMost(0.15, PERF), run.usage.cpu_seconds),
-            (BEYOND, RatioAtMost(0.15, PERF), run.lag),
-            ("peak RSS, MB", RatioAtMost(0.25, PERF), run.usage.peak_rss_mb),
+            ("the tool's CPU time, s", RatioAtMost(0.03, PERF), run.usage.cpu_seconds),
+            (BEYOND, RatioAtMost(0.03, PERF), run.lag),
+            ("peak RSS, MB", RatioAtMost(0.10, PERF), run.usage.peak_rss_mb),
             (RAW_DATA, AtMost(0.0), run.raw_data_mb()?),
-            ("kernel memory in maps and rings, MB", AtMost(16.0), run.kernel_memory_mb()?),
+            ("kernel memory in maps and rings, MB", AtMost(5.0), run.kernel_memory_mb()?),
         ] {
             sheet.metric(metric, &[target]).add(tool.name(), value);
         }
@@ -46,7 +46,7 @@ pub fn slowdown(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let job = Job { hertz: 9973, ..Job::command(&command, Product::Unused) };
     let tools = [Tool::Ours, Tool::PerfNoStacks, Tool::PerfDwarf, Tool::ProfileBee, Tool::Nothing];
     bench.compare(sheet, &tools, &job, |sheet, tool, run| {
-        let target = RatioAtMost(1.03, Tool::PerfNoStacks.name());
+        let target = RatioAtMost(1.02, Tool::PerfNoStacks.name());
         sheet
             .metric("run time, s", &[target])
             .add(tool.name(), run.read("stdout")?.trim().parse()?);
@@ -58,7 +58,7 @@ pub fn crowd(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     const EMPTY: &str = "ours, no crowd";
     /// Ours takes so little time that one stall can double it, so a median needs more runs.
     const REPEATS: usize = 7;
-    let targets = [RatioAtMost(0.05, Tool::PerfFramePointers.name()), RatioAtMost(1.5, EMPTY)];
+    let targets = [RatioAtMost(0.05, Tool::PerfFramePointers.name()), RatioAtMost(1.3, EMPTY)];
     let job =
         Job { hertz: 99, ..Job::new(Subject::Machine(bench.seconds(2.0)), Product::FlameGraph) };
     // Something to draw, or perf's pipeline fails.
@@ -97,7 +97,7 @@ pub fn build(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     bench.compare(sheet, &[Tool::Ours], &job, |sheet, tool, run| {
         sheet.metric(inlined, &inlined_target).add(tool.name(), run.lag);
         let in_kernel = run.stat_percent("counted_in_kernel")?;
-        sheet.metric(IN_KERNEL, &[AtLeast(80.0)]).add(tool.name(), in_kernel);
+        sheet.metric(IN_KERNEL, &[AtLeast(95.0)]).add(tool.name(), in_kernel);
         Ok(())
     })
 }
@@ -124,7 +124,7 @@ pub fn start_up(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let job = Job::command(&["sleep", "0.2"], Product::Unused);
     bench.compare(sheet, &TOOLS, &job, |sheet, tool, run| {
         sheet
-            .metric("from launch until the command runs, ms", &[])
+            .metric("from launch until the command runs, ms", &[RatioAtMost(0.15, PERF)])
             .add(tool.name(), run.lead * 1e3);
         Ok(())
     })
