@@ -48,7 +48,12 @@ impl Exports {
 
     fn of<E: Endian>(symbols: &[impl Sym<Endian = E>], endian: E) -> Self {
         let functions = (symbols.iter().take(MOST_SYMBOLS))
-            .filter(|symbol| matches!(symbol.st_type(), abi::STT_FUNC | abi::STT_GNU_IFUNC))
+            .filter(|symbol| match symbol.st_type() {
+                abi::STT_FUNC | abi::STT_GNU_IFUNC => true,
+                // As the trampoline for signal handlers is, in arm64's vDSO.
+                abi::STT_NOTYPE => symbol.st_size(endian).into() > 0,
+                _ => false,
+            })
             .filter(|symbol| !symbol.is_undefined(endian))
             .map(|symbol| {
                 let start: u64 = symbol.st_value(endian).into();

@@ -161,18 +161,14 @@ pub fn name_jit_code<'a>(
     addresses.iter().map(name).collect()
 }
 
-/// A frame is the byte before its return address. A coroutine, or a signal handler, returns to the
-/// start of a function that never called it, so there the byte before belongs to something else.
+/// A frame is the byte before its return address. A coroutine returns to the start of a function
+/// that never called it, so there the byte before belongs to something else.
 fn shown_address(file: &CodeFile, offset: u64) -> u64 {
-    const LARGEST_VDSO_BYTES: usize = 64 << 10;
     let next = offset.saturating_add(1);
     // Functions are aligned, which saves looking at most addresses' code.
     let ends_context = next.is_multiple_of(16)
         && file.bytes().get(next as usize..).is_some_and(undescribed::ends_a_context);
-    let ends_handler = file.bytes().len() <= LARGEST_VDSO_BYTES
-        && (file.bytes().get(next as usize..).and_then(<[u8]>::first_chunk::<8>))
-            .is_some_and(|code| undescribed::trampolines(code, next).next().is_some());
-    let offset = if ends_context || ends_handler { next } else { offset };
+    let offset = if ends_context { next } else { offset };
     file.address_of(offset).unwrap_or(offset)
 }
 

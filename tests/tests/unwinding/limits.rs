@@ -56,12 +56,13 @@ fn a_32_bit_process() {
 
 #[test]
 fn a_corrupt_stack() {
-    let recording = record(&["--", Workload::c("shapes.c", &[]).path(), "400", "corrupt"]);
+    let millis = bound("400", "3000");
+    let recording = record(&["--", Workload::c("shapes.c", &[]).path(), millis, "corrupt"]);
     recording
         .folded
         .with("burn")
         .assert_at_least(100.0, "shapes;[truncated: corrupt stack];corrupt;burn");
-    assert!(recording.stat_percent("counted_in_kernel") > bound(90.0, 20.0), "{}", recording.stats);
+    assert!(recording.stat_percent("counted_in_kernel") > bound(90.0, 50.0), "{}", recording.stats);
 }
 
 /// On the other CPUs such code leaves the chain alone, so its frames are skipped with no mark.

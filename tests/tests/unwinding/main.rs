@@ -22,7 +22,7 @@ fn assert_whole(recording: &Recording, percent: f64, chain: &str) {
 fn at_work(folded: &Folded) -> Folded {
     let is_start_or_end = |frames: &[String]| {
         let has = |name: &str| frames.iter().any(|frame| frame == name);
-        let is_loader = frames.get(1).is_some_and(|it| it == "_start") && !has("main");
+        let is_loader = has("_start") && !has("main") && !has("Py_BytesMain");
         let is_kernel = frames[1..].iter().all(|it| it.ends_with("_[k]"));
         (frames[0] == "env" || is_loader || is_kernel) && !frames[1].starts_with('[')
     };

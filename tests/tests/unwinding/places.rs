@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Running, Workload, bound, record, succeed};
+use profiler_tests::{Running, Workload, bound, by_cpu, record, succeed};
 
 use crate::{assert_whole, at_work};
 
@@ -97,11 +97,13 @@ fn libraries_inside_another_file() {
 
 #[test]
 fn a_coroutine_is_whole() {
-    let in_glibc = profiler_tests::by_cpu("__start_context", "__startcontext", "makecontext");
+    let in_glibc = by_cpu("__start_context", "__startcontext", "makecontext");
+    // On POWER that place has no symbol.
+    let in_boost = by_cpu("make_fcontext", "make_fcontext", "*");
     for (flags, root) in [
         (&[][..], in_glibc),
         (&["-static"], in_glibc),
-        (&["-DBOOST", "-l:libboost_context.so.1.74.0"], "make_fcontext"),
+        (&["-DBOOST", "-l:libboost_context.so.1.74.0"], in_boost),
     ] {
         let recording = record(&["--", Workload::c("coroutines.c", flags).path()]);
         assert_whole(&recording, 85.0, &format!("coroutines;{root};coroutine;burn"));

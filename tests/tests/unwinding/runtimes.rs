@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Recording, Workload, by_cpu, record};
+use profiler_tests::{Recording, Workload, bound, by_cpu, record};
 
 use crate::assert_whole;
 
@@ -68,8 +68,8 @@ fn rustc() {
 
 #[test]
 fn debians_python() {
-    let script =
-        "import json\nfor _ in range(40): json.loads(json.dumps([{'a': i} for i in range(30000)]))";
+    let round = "json.loads(json.dumps([{'a': i} for i in range(30000)]))";
+    let script = &format!("import json\nfor _ in range({}): {round}", bound(40, 8));
     // With script frames, those of its first milliseconds would be marked as missing.
     let recording = record(&["--frames=native", "--", "/usr/bin/python3", "-c", script]);
     assert!(
@@ -77,5 +77,7 @@ fn debians_python() {
         "{}",
         recording.folded.mentioning("[truncated")
     );
-    assert_whole(&recording, 90.0, "_start;*;Py_BytesMain");
+    // Only the build for x86-64 has a symbol for `_start`.
+    let root = by_cpu("_start", "__libc_start_main", "__libc_start_main");
+    assert_whole(&recording, 90.0, &format!("{root};*;Py_BytesMain"));
 }

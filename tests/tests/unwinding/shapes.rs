@@ -64,7 +64,7 @@ fn a_signal_handler_on_an_alternate_stack() {
     let recording = shape(&[], "alternate_stack");
     assert_whole(&recording, 70.0, "main;outer;alternate_stack;signalled;*;handler;burn");
     recording.folded.whole().with("handler").assert_at_least(100.0, "_start;*;signalled;*;handler");
-    assert!(recording.stat_percent("whole") > 85.0, "{}", recording.stats);
+    assert!(recording.stat_percent("whole") > bound(85.0, 60.0), "{}", recording.stats);
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Cursor {
             Kind::Offset => sp.wrapping_add(rule.offset.into()),
         };
         let return_address = match rule.return_address {
-            Saved::Above(bytes) => read(memory, cfa.wrapping_add(bytes.into()))?,
+            Saved::Above(bytes) => read(memory, cfa.wrapping_add_signed(bytes.into()))?,
             Saved::AtStackPointer => read(memory, sp)?,
             Saved::InRegister(register) if self.is_interrupted() => {
                 self.register(register, memory)?

@@ -34,8 +34,8 @@ pub enum Kind {
 pub enum Saved {
     InLink,
     InRegister(u8),
-    /// This many bytes above the CFA, in the caller's frame.
-    Above(u8),
+    /// This many bytes above the CFA, in the caller's frame. The vDSO puts it below.
+    Above(i8),
     /// At the stack pointer, where Go puts it.
     AtStackPointer,
 }
@@ -91,7 +91,7 @@ impl Rule {
         let (place, detail) = match self.return_address {
             Saved::InLink => (0, 0),
             Saved::InRegister(register) => (1, register),
-            Saved::Above(bytes) => (2, bytes),
+            Saved::Above(bytes) => (2, bytes as u8),
             Saved::AtStackPointer => (3, 0),
         };
         self.kind as u64 | place << 4 | (detail as u64) << 8 | (self.offset as u64) << 16
@@ -106,7 +106,7 @@ impl Rule {
             return_address: match bits >> 4 & 3 {
                 0 => Saved::InLink,
                 1 => Saved::InRegister(detail),
-                2 => Saved::Above(detail),
+                2 => Saved::Above(detail as i8),
                 _ => Saved::AtStackPointer,
             },
         }

@@ -52,14 +52,29 @@ pub fn ends_a_context(code: &[u8]) -> bool {
 }
 
 /// The places in `code` that are returned to with no call before them: here, the vDSO's trampoline
-/// for signal handlers.
+/// for signal handlers, and the end of a fiber of Boost.Context.
 pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
     // mov x8, #__NR_rt_sigreturn; svc #0
     const SIGNAL_RETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
-    let found = code.windows(8).zip(address..).filter(|(bytes, _)| *bytes == SIGNAL_RETURN);
-    found.map(|(_, start)| {
-        (start.saturating_sub(1)..start.saturating_add(8), Rule::of_kind(Kind::Signal))
+    // str x1, [x0, #0x98]; ret; and then, to exit, mov x0, #0
+    const FIBER_END: [u32; 3] = [0xf900_4c01, 0xd65f_03c0, 0xd280_0000];
+    (0..code.len()).zip(address..).filter_map(move |(at, start)| {
+        let end = start.saturating_add(8);
+        if code[at..].starts_with(&SIGNAL_RETURN) {
+            Some((start.saturating_sub(1)..end, Rule::of_kind(Kind::Signal)))
+        } else {
+            let is_fiber_end = words(&code[at..]).take(3).eq(FIBER_END);
+            is_fiber_end.then(|| (end - 1..end, Rule::of_kind(Kind::Root)))
+        }
     })
+}
+
+/// The rule at the start of a function whose own is wrong there. glibc's lazy binder describes
+/// what the PLT has pushed only from its second instruction.
+pub fn misdescribed_start(code: &[u8], start: u64) -> Option<Stretch> {
+    // stp x8, x9, [sp, #-208]!
+    let is_binder = after_marks(code).next() == Some(0xa9b3_27e8);
+    is_binder.then(|| (starting_at(start, 1), Rule { return_address: 8, ..Rule::frameless(16) }))
 }
 
 /// The C runtime's `_init` and `_fini`. Every process runs them, and their first instruction is

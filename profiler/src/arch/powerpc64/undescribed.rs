@@ -64,6 +64,11 @@ pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
     implied(code, start, own_bytes).into_iter()
 }
 
+/// No function is known whose rule is wrong at its start.
+pub fn misdescribed_start(_code: &[u8], _start: u64) -> Option<Stretch> {
+    None
+}
+
 /// The C runtime's `_init` and `_fini`, which may lie too close to described code to be noticed.
 pub fn loader_call(code: &[u8], start: u64) -> Vec<Stretch> {
     const RETURN: u32 = 0x4e80_0020;
@@ -130,7 +135,7 @@ fn before(word: u32, after: Option<Rule>) -> Option<Rule> {
         with(Saved::InRegister(register as u8))
     } else if after.return_address == Saved::InRegister(register as u8) && is_load {
         let is_frameless = after.kind == Kind::Offset && base == SP;
-        with(if is_frameless { Saved::Above(word as u8 & !3) } else { Saved::USUAL })
+        with(if is_frameless { Saved::Above(word as i8 & !3) } else { Saved::USUAL })
     } else if reads_link(word) && after.return_address == Saved::InRegister(register as u8) {
         with(Saved::InLink)
     } else if register == SP && (is_load || word >> 26 == opcode::ADD_CONSTANT) {

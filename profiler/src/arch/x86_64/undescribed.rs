@@ -61,6 +61,11 @@ pub fn trampolines(code: &[u8], address: u64) -> impl Iterator<Item = Stretch> {
     )
 }
 
+/// No function is known whose rule is wrong at its start.
+pub fn misdescribed_start(_code: &[u8], _start: u64) -> Option<Stretch> {
+    None
+}
+
 /// The C runtime's `_init`, `_fini`, `frame_dummy` and `__do_global_dtors_aux`. Every process runs
 /// them, and their first instruction is often a page fault.
 pub fn loader_call(whole: &[u8], start: u64) -> Vec<Stretch> {

@@ -71,6 +71,8 @@ impl FdeVisitor for (&mut Painter<'_>, &mut Canvas<'_>) {
         canvas.paint(converted_until..end, Rule::of_kind(Kind::Unsupported));
         if may_be_libc {
             canvas.paint_all(undescribed::after_clone(|at| elf.code_at(at), end));
+            let start = fde.initial_address();
+            canvas.paint_all(undescribed::misdescribed_start(elf.code_at(start), start));
         }
     }
 }
