@@ -74,7 +74,11 @@ impl Installed {
         let cached = self.cached.iter().filter(|path| is_wanted(path));
         let mut found: Vec<_> = cached.filter_map(|path| open(path)).collect();
         if found.is_empty() {
-            found.extend(USUAL_FOLDERS.iter().find_map(|it| open(&Path::new(it).join(name))));
+            // Debian's loader also looks in a folder that is named for the CPU.
+            let cpu = std::env::consts::ARCH.replace("powerpc64", "powerpc64le");
+            let names = [format!("{cpu}-linux-gnu/{name}"), name.to_owned()];
+            let in_folder = |folder| names.iter().find_map(|it| open(&Path::new(folder).join(it)));
+            found.extend(USUAL_FOLDERS.into_iter().find_map(in_folder));
         }
         found
     }

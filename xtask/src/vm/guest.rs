@@ -22,13 +22,14 @@ const TROUBLE: [&str; 5] = ["Call Trace:", "cut here", "BUG:", "Kernel panic", "
 const MEMORY: &str = "3G";
 /// The CPUs take turns. With a thread for each, QEMU 7.2 sometimes goes on running a breakpoint
 /// that the kernel has removed as it patched its own code, and the guest panics or spins.
-const ACCELERATOR: &str = "tcg,thread=single";
+const IN_TURNS: &str = "tcg,thread=single";
 
 pub struct Machine {
     /// The Debian package that has the emulator.
     pub package: &'static str,
     emulator: &'static str,
     flags: &'static str,
+    accelerator: &'static str,
     /// The kernel's console, and the job's. The kernel passes the second on to `init.sh`.
     terminals: &'static str,
 }
@@ -40,6 +41,7 @@ impl Machine {
                 package: "qemu-system-x86",
                 emulator: "qemu-system-x86_64",
                 flags: "-M pc -cpu max,la57=off",
+                accelerator: IN_TURNS,
                 terminals: "console=ttyS0 job=hvc0",
             },
             Cpu::Arm64 => Self {
@@ -47,6 +49,7 @@ impl Machine {
                 emulator: "qemu-system-aarch64",
                 // The architected way to sign pointers is very slow to emulate.
                 flags: "-M virt -cpu max,pauth-impdef=on,sve=off",
+                accelerator: IN_TURNS,
                 terminals: "console=ttyAMA0 job=hvc0",
             },
             Cpu::Ppc64le => Self {
@@ -55,6 +58,8 @@ impl Machine {
                 // The emulator has none of the mitigations, and warns of each that is asked for.
                 flags: "-M pseries,x-vof=on,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,\
                     cap-ccf-assist=off -cpu power9",
+                // In turns, one busy CPU makes each read over 9p wait for a turn.
+                accelerator: "tcg,thread=multi",
                 terminals: "console=hvc0 job=hvc1",
             },
         }
@@ -81,7 +86,7 @@ pub fn run(
         .args(["--foreground", &time_limit.as_secs().to_string()])
         .arg(machine.emulator)
         .args(machine.flags.split(' '))
-        .args(["-accel", ACCELERATOR, "-smp", "2", "-m", MEMORY])
+        .args(["-accel", machine.accelerator, "-smp", "2", "-m", MEMORY])
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"])
         .args(["-object", &format!("memory-backend-memfd,id=ram,size={MEMORY},share=on")])
         .args(["-numa", "node,memdev=ram"])

@@ -110,8 +110,9 @@ impl Cursor {
         if return_address == 0 {
             return ends_the_chain(cfa, memory);
         }
-        // Only an interrupted frame can be empty.
-        if sp.wrapping_sub(cfa).wrapping_sub(self.is_interrupted().into()) < OTHER_STACK_BYTES {
+        // glibc calls the vDSO with no frame of its own. An empty frame must still lead elsewhere.
+        let may_be_empty = self.is_interrupted() | (return_address.wrapping_sub(1) != self.pc);
+        if sp.wrapping_sub(cfa).wrapping_sub(may_be_empty.into()) < OTHER_STACK_BYTES {
             return Err(Reason::CorruptStack);
         }
         self.resume(return_address, cfa, 0);

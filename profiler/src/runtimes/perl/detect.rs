@@ -22,6 +22,9 @@ const GLOBALS: [&str; 7] = [
     "PL_top_env",
 ];
 
+/// The tables are made on x86-64. Only a `struct stat`, before `top_env`, differs on other CPUs.
+const MEASURED_STAT_BYTES: u64 = 144;
+
 /// All addresses are the ELF file's own.
 pub struct Supported {
     layout: Layout,
@@ -46,7 +49,9 @@ pub fn detect(bytes: &[u8]) -> Option<(String, Option<Supported>)> {
         };
         let &(version, layout) = LAYOUTS.iter().find(is_wanted)?;
         let variables = if is_threaded {
-            VARIABLES.iter().find(|it| it.0 == version)?.1
+            let measured = VARIABLES.iter().find(|it| it.0 == version)?.1;
+            let top_env = measured.top_env + size_of::<libc::stat>() as u64 - MEASURED_STAT_BYTES;
+            Variables { top_env, ..measured }
         } else {
             let addresses = GLOBALS.iter().map(|name| Some(symbols.exported(name)?.start));
             bytemuck::cast(<[u64; 7]>::try_from(addresses.collect::<Option<Vec<_>>>()?).ok()?)
