@@ -89,7 +89,7 @@ fn in_perl() {
         shapes.extend(has_threads.then_some("threads"));
         let folded = record_shapes(build, &shapes);
         let names =
-            format!("main::names;Shop::Till::défini;eval;eval;main::__ANON__:{closure};main::work");
+            format!("main::names;Shop::Till::tally;eval;eval;main::__ANON__:{closure};main::work");
         assert_shape(build, &folded, "names", &names);
         let deep = format!("main::deep;{}main::work", "main::descend;".repeat(1000));
         assert_shape(build, &folded, "deep", &deep);

@@ -53,7 +53,7 @@ impl Language {
     /// The number of the workload's line that ends with this comment.
     pub fn line_of(&self, comment: &str) -> usize {
         let source = std::fs::read_to_string(self.workload()).unwrap();
-        let marks = ["#", "//"].map(|mark| format!("{mark} {comment}"));
+        let marks = ["#", "--"].map(|mark| format!("{mark} {comment}"));
         source.lines().position(|line| marks.iter().any(|it| line.ends_with(it))).unwrap() + 1
     }
 

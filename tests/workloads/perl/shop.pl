@@ -6,7 +6,6 @@
 use strict;
 use warnings;
 no warnings 'recursion';
-use utf8;
 use List::Util qw(first maxstr);
 use Time::HiRes qw(clock_gettime CLOCK_PROCESS_CPUTIME_ID time);
 
@@ -51,14 +50,14 @@ sub shares {
     return;
 }
 
-sub Shop::Till::défini {
+sub Shop::Till::tally {
     my $price = sub { work(100_000) };    # closure
     return eval { eval '$price->()' };
 }
 
 sub warm { return work(100_000) }
 
-sub names { return Shop::Till->défini }
+sub names { return Shop::Till->tally }
 
 sub descend {
     my ($depth, $turns) = @_;

@@ -30,7 +30,7 @@ class Till
 
     public function tally()
     {
-        $price = function () { // closure
+        $price = function () { // phpcs:ignore -- closure
             return work(100000);
         };
         return $price();

@@ -6,3 +6,6 @@ Metrics:
   Enabled: false
 Style/Documentation:
   Enabled: false
+# One name tests that such text survives.
+Naming/AsciiIdentifiers:
+  Enabled: false

@@ -116,7 +116,7 @@ def confess
 end
 
 # Its call is far into its table of lines.
-eval "def long_method\n#{"rand\n" * 400}confess\nrand\nend", nil, 'made/long.rb' # rubocop:disable Security/Eval, Style/EvalWithLocation
+eval "def long_method\n#{"rand\n" * 400}confess\nrand\nend", nil, 'made/long.rb' # rubocop:disable Style/EvalWithLocation
 
 def trace
   rand

@@ -129,16 +129,21 @@ impl Cursor {
         let (sp, link) = (self.sp(), self.link(memory));
         let chain = read(memory, sp)?;
         let is_frame = chain > sp && chain % 16 == 0;
+        // With an `Option`, the compiler compares a register that was never set, which no verifier allows.
+        const UNREAD: u64 = u64::MAX;
         let saved = is_frame.then(|| memory.word(chain.wrapping_add(16))).flatten();
+        let saved = core::hint::black_box(saved.unwrap_or(UNREAD));
         // A leaf with no frame shows in a link register that points far away.
-        if link != 0 && Some(link) != saved && link.abs_diff(self.pc) > SAME_FUNCTION_BYTES {
+        if link != 0 && link != saved && link.abs_diff(self.pc) > SAME_FUNCTION_BYTES {
             self.resume(link, sp, 0);
         } else if rule.kind != Kind::Generated && chain == 0 {
             return Ok(Progress::Done);
-        } else if rule.kind != Kind::Generated && saved == Some(0) {
+        } else if rule.kind != Kind::Generated && saved == 0 {
             return ends_the_chain(chain, memory).map_err(|_| failure);
+        } else if saved == UNREAD {
+            return Err(failure);
         } else {
-            self.resume(saved.ok_or(failure)?, chain, 0);
+            self.resume(saved, chain, 0);
         }
         self.not_code_reason = failure as u32;
         Ok(Progress::More)
