@@ -54,7 +54,8 @@ export class Totals {
       if (groups && !groups[samples.group[sample]]) continue;
       const stack = samples.stack[sample];
       const slice = samples.slice[sample];
-      const value = profile.isLevel && samples.isFall[sample] ? -samples.value[sample] : samples.value[sample];
+      const value =
+        profile.isLevel && samples.isFall[sample] ? -samples.value[sample] : samples.value[sample];
       if (inRange[slice]) this.byThread[samples.thread[sample]] += value;
       if (threads && !threads[samples.thread[sample]]) continue;
       this.bySlice.all[slice] += value;

@@ -23,7 +23,10 @@ export class Timeline {
    * @param {Profile} profile
    * @param {() => void} onChange
    */
-  constructor({ slices, seconds, unit, isLevel, start: startsAt, changes, waits, latencies }, onChange) {
+  constructor(
+    { slices, seconds, unit, isLevel, start: startsAt, changes, waits, latencies },
+    onChange,
+  ) {
     this.slices = slices;
     this.unit = unit;
     this.isLevel = isLevel;
@@ -125,7 +128,9 @@ export class Timeline {
     const secondsPerPixel = this.seconds / this.canvas.clientWidth;
     let level = 0;
     // Rounding leaves a trace of what has all been freed.
-    return this.rates(bySlice).map((rate) => Math.max(0, Math.round((level += rate * secondsPerPixel))));
+    return this.rates(bySlice).map((rate) =>
+      Math.max(0, Math.round((level += rate * secondsPerPixel))),
+    );
   }
 
   draw() {

@@ -68,7 +68,7 @@ fn heap_mode() -> Finding {
         Ok(_) if Linking::best() == Linking::Sessions => Finding::fine("starts"),
         Ok(_) => Finding::fine("starts; on Linux 6.14 or later it slows a target less"),
         Err(error) => {
-            Finding::limiting(&format!("{error:#}"), "use a kernel with CONFIG_UPROBE_EVENTS")
+            Finding::limiting(format!("{error:#}"), "use a kernel with CONFIG_UPROBE_EVENTS")
         }
     }
 }

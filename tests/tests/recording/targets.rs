@@ -1,6 +1,5 @@
 //! The filter keeps the targets, and nothing else.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use profiler_tests::{Announced, Cgroup, Running, Workload, record};

@@ -21,7 +21,7 @@ apt_get update
 for program; do
     package=$program
     if [ "$program" = php ]; then
-        package=php-cli
+        package='php-cli'
         # Only the headers are wanted, and no compiler.
         headers=$(apt_get install --simulate --no-install-recommends php-dev | grep -om1 'php[0-9][0-9.]*-dev')
         apt_get download "$headers"

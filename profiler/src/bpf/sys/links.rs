@@ -44,7 +44,7 @@ pub fn load_program(
     license: &CStr,
     btf: &OwnedFd,
     attach_type: u32,
-) -> io::Result<OwnedFd> {
+) -> anyhow::Result<OwnedFd> {
     let functions = function.func_info.func_info_bytes();
     // SAFETY: the kernel writes only to `log`, and each size is that of its buffer. On success,
     // nothing else owns the result.
@@ -72,8 +72,8 @@ pub fn load_program(
         let mut log = vec![0; LOG_BYTES];
         load(&mut log).map_err(|_| {
             let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or(&[]));
-            log::debug!("{log}");
-            error
+            // In aya's words, which the diagnosis looks for.
+            anyhow::Error::new(error).context(format!("it was refused. Verifier output: {log}"))
         })
     })
 }
