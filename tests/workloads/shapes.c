@@ -23,7 +23,7 @@
 /* Python's trampoline has a frame record here. */
 #define BARE_CALL CALL_WITH_FRAME
 #elif defined __powerpc64__
-#define CALLEE_SAVED "r27", "r28", "r29", "r30", "r31"
+#define CALLEE_SAVED "r26", "r27", "r28", "r29", "r30"
 #define CALL_FOREVER "0: addis 2, 12, .TOC.-0b@ha\naddi 2, 2, .TOC.-0b@l\n.localentry no_return, 8\n" \
     "mflr 0\nstd 0, 16(1)\nstdu 1, -32(1)\n.cfi_def_cfa_offset 32\n.cfi_offset lr, 16\nbl forever\n"
 #define FLUSH_STUB ""

@@ -115,6 +115,10 @@ impl ParsedFile {
                 symbol_at(is_vdso.then(|| vdso::wrapper_of(file, &self.exports, address))??)
             });
             let symbol = symbol.or_else(|| plt.is_header(address).then(|| ".plt".into()))?;
+            // On POWER, gold's stubs are known only by such symbols.
+            if let Some((_, callee)) = symbol.split_once(".plt_call.") {
+                return Some(demangle(callee) + "@plt");
+            }
             // Neighbouring addresses are mostly in one function, so its name is demangled once.
             if previous.0 != symbol {
                 let is_own_name = possible_parent(&symbol).is_some_and(|it| !has_function(it));

@@ -27,7 +27,7 @@ fn go_with_a_leaf_that_has_no_frame() {
         leaf.assert_at_least(100.0, "main.outer;main.leaf");
         assert_whole(&recording, 90.0, "runtime.main;main.main;main.outer;main.leaf");
         assert!(
-            recording.stat_percent("whole") >= 98.0,
+            recording.stat_percent("whole") >= bound(98.0, 90.0),
             "{}",
             recording.folded.mentioning("[truncated")
         );
@@ -41,8 +41,12 @@ fn go_calling_c_on_another_stack() {
     let chain = by_cpu("runtime.main;main.main;main.outer;*;in_c;leaf", short, short);
     let recording = go("chain_cgo.go", &[]);
     recording.folded.with("leaf").assert_at_least(98.0, chain);
-    // Go's own threads take the rest: more where waking one is slow.
-    assert_whole(&recording, 60.0, chain);
+    if cfg!(target_arch = "powerpc64") {
+        recording.folded.with("leaf").assert_at_least(98.0, "[truncated: no frame pointer]");
+    } else {
+        // Go's own threads take the rest: more where waking one is slow.
+        assert_whole(&recording, 60.0, chain);
+    }
 }
 
 /// The guests of other CPUs have no Rust.

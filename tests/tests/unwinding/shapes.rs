@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use profiler_tests::{Recording, SYSTEM_CALL_ENTRY, Workload, bound, record};
+use profiler_tests::{Recording, SYSTEM_CALL_ENTRY, Workload, bound, by_cpu, record};
 
 use crate::{assert_whole, user_frames};
 
@@ -154,7 +154,8 @@ fn every_way_of_linking_gives_the_same_stacks() {
         ["-static", "-static-pie", "-no-pie"].into_iter().chain(linkers.iter().map(String::as_str));
     for flag in kinds {
         let recording = record(&["--", Workload::c("known.c", &[flag]).path(), "split", "300"]);
-        assert_whole(&recording, 95.0, "known;_start;*;main;*;burn");
+        let root = by_cpu("_start", "_start", "*;__libc_start_call_main");
+        assert_whole(&recording, 95.0, &format!("known;{root};*;main;*;burn"));
         let burning = recording.folded.with("burn");
         let from_main = |frames: Vec<&str>| frames[frames.len() - 3..].join(";");
         let chains: BTreeSet<_> = user_frames(&burning).map(from_main).collect();
