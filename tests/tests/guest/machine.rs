@@ -102,7 +102,8 @@ fn cycles_give_the_shares_by_frequency_and_by_period() {
     }
 }
 
-#[cfg(not(target_arch = "aarch64"))]
+/// The emulated POWER has counters that open, and never overflow.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn no_hardware_counters() {
     let mut cycles = profiler();

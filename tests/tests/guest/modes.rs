@@ -120,7 +120,14 @@ fn lock_on_the_whole_machine_under_heavy_contention() {
         let is_kernel_lock = |frames: &[String]| {
             frames.last().is_some_and(|leaf| leaf.starts_with('[') && !leaf.starts_with("[futex"))
         };
-        assert!(recording.folded.whole().filter(is_kernel_lock).total() > 0, "{}", recording.stats);
+        let locks = recording.folded.filter(is_kernel_lock);
+        // On POWER, no copy of a stack fits in the smallest buffers.
+        let is_too_small = cfg!(target_arch = "powerpc64") && buffers.ends_with("64K");
+        assert!(
+            if is_too_small { locks } else { locks.whole() }.total() > 0,
+            "{}",
+            recording.stats
+        );
     }
     assert!(load.child.try_wait().unwrap().is_none(), "the load has ended");
 }
@@ -141,7 +148,8 @@ fn lock_names_a_lock_that_has_a_symbol() {
 
 #[test]
 fn page_faults() {
-    let pages = 256;
+    // Less than a huge page.
+    let pages = (1 << 20) / rustix::param::page_size();
     let size = format!("bs={}", pages * rustix::param::page_size());
     let touch = ["dd", "if=/dev/zero", "of=/dev/null", &size, "count=1"];
     let recording = record(&[&["-e", "page-faults", "-c1", "--"], &touch[..]].concat());
