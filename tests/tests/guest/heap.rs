@@ -1,6 +1,7 @@
 //! Older kernels set the heap's probes in other ways.
 
-use profiler_tests::{Workload, record};
+use profiler_tests::{Announced, Workload};
+use rustix::process::Signal;
 
 #[test]
 fn blocks_and_mappings_are_counted_exactly() {
@@ -10,7 +11,13 @@ fn blocks_and_mappings_are_counted_exactly() {
         ("threads", &[("produce", 16)][..]),
         ("maps", &[("map_kept", 3), ("map_unmapped", 0), ("map_grown", 7), ("map_trimmed", 9)]),
     ] {
-        let held = record(&["--mode=heap", "--no-inline", "--", blocks.path(), shape]).folded;
+        let mut target = blocks.start(&[shape]);
+        assert_eq!(target.read_line(), "ready");
+        let live = Announced::start(&["--mode=heap", "--no-inline", "-p", &target.pid()]);
+        target.release();
+        assert_eq!(target.read_line(), "done");
+        live.signal(Signal::INT);
+        let held = live.finish(0).folded;
         for (site, mebibytes) in sites {
             assert_eq!(held.whole().with(site).total(), mebibytes * MIB, "{site}:\n{held}");
         }
