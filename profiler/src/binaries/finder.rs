@@ -85,23 +85,25 @@ impl Finder {
     /// The root of the first of these processes that still lives. If that cannot be held, no other
     /// stands in for it.
     pub fn first_root(&self, mut folders: impl Iterator<Item = PathBuf>) -> Option<Arc<Root>> {
-        let (found, path) = folders.find_map(|folder| {
-            let (path, wanted) = (folder.join("root"), StatxFlags::INO | StatxFlags::MNT_ID);
-            Some((rustix::fs::statx(CWD, &path, AtFlags::STATX_DONT_SYNC, wanted).ok()?, path))
-        })?;
-        let key = (found.stx_mnt_id, found.stx_ino);
-        let held = self.0.lock().roots.get(&key).and_then(Weak::upgrade);
-        held.or_else(|| {
-            let descriptors =
-                rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            if self.0.lock().roots.len() as u64 >= descriptors / 4 {
-                Limit::OpenFiles.note();
-                return None;
-            }
-            let root = Arc::new(Root::open(path).ok()?);
-            self.0.lock().roots.insert(key, Arc::downgrade(&root));
-            Some(root)
-        })
+        folders.find_map(|folder| self.root_at(&folder.join("root")))?
+    }
+
+    /// The outer `None` says that the process has gone, which it can do at any step.
+    fn root_at(&self, path: &Path) -> Option<Option<Arc<Root>>> {
+        let wanted = StatxFlags::INO | StatxFlags::MNT_ID;
+        let find = || rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, wanted).ok();
+        let key = find().map(|found| (found.stx_mnt_id, found.stx_ino))?;
+        if let Some(held) = self.0.lock().roots.get(&key).and_then(Weak::upgrade) {
+            return Some(Some(held));
+        }
+        let descriptors = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        if self.0.lock().roots.len() as u64 >= descriptors / 4 {
+            Limit::OpenFiles.note();
+            return Some(None);
+        }
+        let Ok(root) = Root::open(path).map(Arc::new) else { return find().map(|_| None) };
+        self.0.lock().roots.insert(key, Arc::downgrade(&root));
+        Some(Some(root))
     }
 
     /// What is mapped at `region`, since `since_ns` if that is not 0.
