@@ -134,7 +134,16 @@ pub fn switches(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
             elsewhere.0.wait()?;
 
             for (role, value) in [("target", as_target), ("neighbour", as_neighbour)] {
-                let metric = sheet.metric(&format!("{name}, {mode} mode, as the {role}, s"), &[]);
+                let most = match (name, mode, role) {
+                    ("pipe", "cpu", "neighbour") => Some(1.03),
+                    ("pipe", "cpu", "target") => Some(1.05),
+                    ("pipe", "off-cpu", "neighbour") => Some(1.08),
+                    ("pipe", "off-cpu", "target") => Some(1.25),
+                    _ => None,
+                };
+                let target = most.map(|most| RatioAtMost(most, Tool::Nothing.name()));
+                let metric = format!("{name}, {mode} mode, as the {role}, s");
+                let metric = sheet.metric(&metric, target.as_slice());
                 metric.add(OURS, value);
                 metric.add(Tool::Nothing.name(), alone);
             }
