@@ -4,7 +4,7 @@ use profiler_common::runtimes::steps::Site;
 use profiler_common::runtimes::v8::TAG;
 
 use super::maglev::{self, Parts};
-use super::objects::Objects;
+use super::objects::{HIGHEST_ADDRESS, Objects};
 use super::positions::{self, Position};
 
 const SCANNED_BYTES: u64 = 4096;
@@ -20,8 +20,6 @@ const MAGLEV_WITHOUT_POSITIONS: u16 = 24;
 const MOST_INLINED: usize = 64;
 /// An inlining is its caller's position, and then the callee's index among the literals.
 const INLINING_BYTES: usize = 16;
-/// No process has an object at or beyond this address.
-const HIGHEST_ADDRESS: u64 = 1 << 56;
 
 pub enum Code {
     Optimised(Optimised),

@@ -51,7 +51,9 @@ impl Functions {
     pub fn get(&mut self, shared: u64, objects: &mut Objects<'_, '_>) -> Option<Function> {
         let identity = identity(shared, objects)?;
         if !self.functions.contains(&(shared, identity)) {
-            let function = self.read(shared, identity, objects)?;
+            // A name or a script that was being moved would pass for one that the function lacks.
+            objects.has_dangled = false;
+            let function = self.read(shared, identity, objects).filter(|_| !objects.has_dangled)?;
             self.functions.put((shared, identity), function);
         }
         self.functions.get(&(shared, identity)).cloned()
@@ -73,7 +75,7 @@ impl Functions {
         let script = script.or_else(|| Script::read(address, objects).map(Rc::new))?;
         // If it is still here, the collector has not freed what was read.
         objects.memory.forget();
-        (identity(shared, objects)? == id).then_some(())?;
+        (identity(shared, objects)? == id && !objects.has_dangled).then_some(())?;
         self.scripts.put(key, script.clone());
         // An exported WebAssembly function has a wrapper, whose name is a bare number.
         if script.file.starts_with("wasm://") {

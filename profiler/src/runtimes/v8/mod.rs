@@ -163,7 +163,7 @@ impl Inspector for Process {
                 _ => Vec::new(),
             });
         }
-        let objects = &mut Objects { memory, constants: &constants };
+        let objects = &mut Objects { memory, constants: &constants, has_dangled: false };
         let calls = self.calls(site, objects);
         calls.or_else(|| matches!(site.kind, kind::GUESS | kind::CODE).then(Vec::new))
     }

@@ -11,6 +11,8 @@ use crate::runtimes::{LONGEST_NAME, Reader};
 /// The bit that marks a weak reference.
 const WEAK: u64 = 2;
 const LARGEST_TABLE_BYTES: u32 = 4 << 20;
+/// No process has an object at or beyond this address.
+pub const HIGHEST_ADDRESS: u64 = 1 << 56;
 
 /// A string's instance type says how it is stored.
 const REPRESENTATION: u16 = 7;
@@ -30,6 +32,8 @@ const CHUNK_UNITS: u64 = 32 << 10;
 pub struct Objects<'a, 'b> {
     pub memory: &'a mut Reader<'b>,
     pub constants: &'a Constants,
+    /// A pointer has led to no object, as happens while the collector moves things.
+    pub has_dangled: bool,
 }
 
 /// A run of a string's UTF-16 units, each in `width` bytes.
@@ -55,8 +59,10 @@ impl Objects<'_, '_> {
     }
 
     pub fn type_of(&mut self, object: u64) -> Option<u16> {
-        let map = self.field(object, 0)?;
-        self.get(map, self.constants.map_instance_type)
+        let map = self.field(object, 0);
+        let found = map.and_then(|map| self.get(map, self.constants.map_instance_type));
+        self.has_dangled |= found.is_none() && object & TAG != 0 && object < HIGHEST_ADDRESS;
+        found
     }
 
     pub fn of_type(&mut self, object: u64, wanted: u16) -> Option<u64> {
