@@ -32,6 +32,9 @@ pub struct Caller<W = Word> {
     pub last_held: W,
     /// The count and weight of the samples that there was no room to hold.
     pub not_held: [W; 2],
+    /// In wall mode, the outermost call's time on a CPU up to its last switch, and its ticks.
+    pub run_ns: W,
+    pub ticks: W,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,8 +58,14 @@ impl Caller<u64> {
             let [started_ns, index, sp, return_address] = calls.as_chunks().0[at];
             OpenCall { started_ns, index, sp, return_address }
         };
-        let not_held = [rest[2], rest[3]];
-        Self { open: core::array::from_fn(call), exec_id: rest[0], last_held: rest[1], not_held }
+        Self {
+            open: core::array::from_fn(call),
+            exec_id: rest[0],
+            last_held: rest[1],
+            not_held: [rest[2], rest[3]],
+            run_ns: rest[4],
+            ticks: rest[5],
+        }
     }
 }
 

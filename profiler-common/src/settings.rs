@@ -45,7 +45,7 @@ pub struct Settings {
     pub reads_runtimes: u32,
     /// Script frames carry their positions.
     pub script_lines: u32,
-    /// Ticks carry each thread's time on the CPU since its last one.
+    /// Ticks are weighed by their thread's true time on the CPU.
     pub wall_time: u32,
     /// Of the scheduler's waits, only futex waits count.
     pub locks_only: u32,

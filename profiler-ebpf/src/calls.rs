@@ -4,14 +4,15 @@
 //! exchange that only one program can win.
 
 use profiler_common::call::{CallLabel, Caller, Held, HeldKey, MOST_OPEN_CALLS, OpenCall};
+use profiler_common::count::{Circumstances, Count, Leaf, State};
 use profiler_common::reason::Reason;
 use profiler_common::{latency, mix};
 
 use crate::arch::UserRegisters;
-use crate::count;
 use crate::cpu::{Cpu, Guard};
 use crate::sys::{self, Repeat, maps, setting};
 use crate::task::Task;
+use crate::{count, running};
 
 /// More than the map of held samples can ever have.
 const MOST_HELD: u32 = 1 << 22;
@@ -29,6 +30,10 @@ pub fn enter(cpu: &Cpu, tid: u32, exec_id: u64, entry: &Entry) {
     let Some(caller) = maps::find_or_add_caller(tid) else {
         return cpu.lose_wait(Reason::CallsFull);
     };
+    if running::is_kept_by_call() && caller.open[0].started_ns.get() == 0 {
+        caller.run_ns.set(0);
+        caller.ticks.set(0);
+    }
     for call in &caller.open {
         if call.started_ns.get() == 0 {
             let mut return_address = 0;
@@ -78,6 +83,21 @@ pub fn covers(cpu: &Cpu, task: Task, tid: u32) -> bool {
     setting!(times_calls) == 0 || end_abandoned(cpu, task, tid, UserRegisters::of(task).sp())
 }
 
+/// The thread is leaving its CPU in the middle of a call.
+#[inline(never)]
+pub fn add_run_time(cpu: &Cpu, tid: u32, now: u64) {
+    if let Some(caller) = maps::find_caller(tid) {
+        caller.run_ns.set(run_time(cpu, caller, caller.open[0].started_ns.get(), now));
+    }
+}
+
+/// The time on a CPU of the current task's outermost call.
+#[inline(always)]
+fn run_time(cpu: &Cpu, caller: &Caller, started: u64, now: u64) -> u64 {
+    let switched_in = cpu.state.timing.run_counted_until_ns.get();
+    caller.run_ns.get() + now.saturating_sub(switched_in.max(started))
+}
+
 /// The thread is exiting, which ends its calls.
 #[inline(always)]
 pub fn forget(cpu: &Cpu, tid: u32) {
@@ -123,6 +143,9 @@ fn end_open_calls(cpu: &Cpu, caller: &Caller, tid: u32, first: u64) {
         }
     }
     if first == 0 && length != 0 && caller.last_held.get() | caller.not_held[0].get() != 0 {
+        if running::is_kept_by_call() && cpu.is_watched() {
+            caller.run_ns.set(run_time(cpu, caller, now - length, now));
+        }
         release(cpu, caller, tid, length);
     }
 }
@@ -150,6 +173,9 @@ pub fn hold(guard: &mut Guard<'_>) {
     // Only this thread uses its record, so these need no fence, for which the stack has no room.
     let scratch = &mut *guard.scratch;
     let Some(caller) = maps::find_caller(scratch.key.tid) else { return };
+    if scratch.count.labels.leaf.state == State::Running as u64 {
+        caller.ticks.put(caller.ticks.peek() + 1);
+    }
     let hash = mix(scratch.key.stack.0, count::hash(&scratch.count.labels)) | 1;
     let (key, sample) = (HeldKey { tid: scratch.key.tid.into(), hash }, &scratch.count);
     if let Some(Held { count: held, .. }) = maps::find_held(&key) {
@@ -200,12 +226,41 @@ impl Repeat for Release<'_> {
             if let Some(mut guard) = self.cpu.enter() {
                 (guard.scratch.key, guard.scratch.count) = (held.key, held.count);
                 guard.scratch.count.labels.circumstances.call = self.label;
+                if running::is_kept_by_call() {
+                    share_run_time(&mut guard.scratch.count, self.caller);
+                }
                 count::add(&mut guard);
+                if running::is_kept_by_call() && self.caller.ticks.get() == 0 {
+                    add_unticked(&mut guard, self.caller);
+                }
             } else {
                 self.cpu.lose(Reason::Nested, held.count.count, held.count.weight);
             }
         }
         maps::remove_held(&key);
         self.caller.last_held.get() != 0
+    }
+}
+
+/// Ticks can keep missing a thread that runs in bursts between timers. So a call that has run for
+/// long shares its true time among those that it got. A brief one's are right only on average.
+#[inline(always)]
+fn share_run_time(sample: &mut Count, caller: &Caller) {
+    let run = caller.run_ns.get();
+    if sample.labels.leaf.state == State::Running as u64 && !running::is_brief(run) {
+        sample.weight = run.checked_div(caller.ticks.get()).unwrap_or(0) * sample.count;
+    }
+}
+
+/// A call that got no tick has its running time put where it waited, in the scratch space's stack.
+#[inline(always)]
+fn add_unticked(guard: &mut Guard<'_>, caller: &Caller) {
+    let (sample, run) = (&mut guard.scratch.count, caller.run_ns.exchange(0));
+    if !running::is_brief(run) {
+        (sample.count, sample.weight, sample.longest_ns) = (0, run, 0);
+        let call = sample.labels.circumstances.call;
+        sample.labels.leaf = Leaf::default();
+        sample.labels.circumstances = Circumstances { call, ..Circumstances::default() };
+        count::add(guard);
     }
 }

@@ -57,6 +57,7 @@ pub struct Timing {
     pub clock_offset_ns: Word,
     pub clock_checked_ns: Word,
     pub last_switch_ns: Word,
+    pub earlier_switch_ns: Word,
     /// The running task's time is counted, or carried in its slot, up to here.
     pub run_counted_until_ns: Word,
     /// The latest run that was long enough to keep someone waiting.

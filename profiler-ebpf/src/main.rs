@@ -15,6 +15,7 @@ mod filter;
 mod heap;
 mod late;
 mod overflow;
+mod running;
 mod runtimes;
 mod sources;
 mod sys;

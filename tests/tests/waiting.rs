@@ -79,10 +79,21 @@ fn a_hundred_sleeps_while_moving_between_cpus() {
     assert_within(micros(&recording, "main;nap;*;[sleeping]"), 1_020_000.0, 4.0);
     assert_within(micros(&recording, "main;nap"), recording.stdout.trim().parse().unwrap(), 2.0);
     assert_eq!(recording.folded.mentioning("bpf_").total(), 0, "{}", recording.folded);
-    let row = recording.stderr.lines().find(|line| line.contains("nap > usleep [sleeping]"));
-    let count = row.and_then(|row| row.split_whitespace().next()?.parse().ok());
     // On a busy machine, a thread can be preempted on its way to sleep.
-    assert!(count.is_some_and(|count| (95..=100).contains(&count)), "{}", recording.stderr);
+    assert!((95..=100).contains(&naps_in_summary(&recording)), "{}", recording.stderr);
+}
+
+#[test]
+fn every_sleep_that_the_kernel_counts_is_counted() {
+    let recording = record(&["--mode", "off-cpu", "--", waits().path(), "dozes"]);
+    let slept: u32 = recording.stdout.trim().parse().unwrap();
+    assert_eq!(naps_in_summary(&recording), slept, "{}", recording.stderr);
+}
+
+fn naps_in_summary(recording: &Recording) -> u32 {
+    let row = recording.stderr.lines().find(|line| line.contains("nap > usleep [sleeping]"));
+    let count = row.and_then(|row| row.split_whitespace().next()?.replace(',', "").parse().ok());
+    count.unwrap_or_else(|| panic!("no row of naps:\n{}", recording.stderr))
 }
 
 #[test]

@@ -1,6 +1,7 @@
 /* Waits whose length is known.
  *
  *   waits naps          100 sleeps of 10 ms, each on the next CPU; prints their total in microseconds
+ *   waits dozes         1,500 such sleeps of 2 ms; prints how many the kernel counted
  *   waits rare          300 calls that sleep 100 us, of which every hundredth sleeps 200 ms instead
  *   waits chatter N     two threads pass a byte N times, print "ready", and then both block for good
  *   waits mutex         a thread waits 500 ms for a mutex, while another sleeps for 500 ms
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -97,6 +99,17 @@ int main(int argc, char **argv) {
             total += now_us();
         }
         printf("%ld\n", total);
+    } else if (!strcmp(mode, "dozes")) {
+        long slept = 0;
+        for (int i = 0; i < 1500; i++) {
+            struct rusage before, after;
+            move_to(i);
+            getrusage(RUSAGE_SELF, &before);
+            nap(2000);
+            getrusage(RUSAGE_SELF, &after);
+            slept += after.ru_nvcsw - before.ru_nvcsw;
+        }
+        printf("%ld\n", slept);
     } else if (!strcmp(mode, "rare")) {
         for (int i = 1; i <= 300; i++) i % 100 ? quick_call() : slow_call();
     } else if (!strcmp(mode, "chatter") && !pipe(there) && !pipe(back)) {

@@ -9,7 +9,6 @@ mod heap;
 mod hits;
 mod locks;
 mod resume;
-mod running;
 mod scheduler;
 mod sleepers;
 mod tick;

@@ -8,12 +8,11 @@ use profiler_common::reason::Reason;
 use profiler_common::stack::StackId;
 use profiler_common::wait::{SHORT_WAITS_BEFORE_SAMPLING, Thread, WALKS_PER_SECOND};
 
-use super::running;
 use crate::arch::UserRegisters;
 use crate::cpu::{self, Cpu, Timing};
 use crate::sys::{self, maps, setting};
 use crate::task::{Ids, Task};
-use crate::{calls, capture, filter, late, overflow, threads};
+use crate::{calls, capture, filter, late, overflow, running, threads};
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 pub const TASK_DEAD: u32 = 0x80;
@@ -100,7 +99,7 @@ fn switch(context: &RawTracePointContext, preempted: bool, next: Task, state: u3
     switch_in(&cpu, next.global_ids(), now);
     switch_out(context, &cpu, task, if preempted { 0 } else { state }, now);
     cpu.state.timing.run_counted_until_ns.set(now);
-    if setting!(wall_time) != 0 {
+    if running::is_kept_by_thread() {
         cpu.state.timing.stolen_ns.set(task.stolen_from_cpu());
     }
 }
@@ -110,6 +109,7 @@ fn switch_in(cpu: &Cpu, ids: Ids, now: u64) {
     let timing = &cpu.state.timing;
     cpu.state.status.running_pid.set(ids.pid().into());
     let last_switch = timing.last_switch_ns.get();
+    timing.earlier_switch_ns.set(last_switch);
     timing.last_switch_ns.set(now);
     if now.saturating_sub(last_switch) > LONG_RUN_NS {
         timing.long_run_start_ns.set(last_switch);
@@ -166,6 +166,9 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     if !calls::covers(cpu, task, ids.tid()) {
         return;
     }
+    if running::is_kept_by_call() {
+        calls::add_run_time(cpu, ids.tid(), now);
+    }
     // A pending signal keeps a task runnable after `state` was read.
     let state = if state == 0 || task.state() == 0 { 0 } else { state };
     let registers = UserRegisters::of(task);
@@ -176,13 +179,13 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     if threads::is_in(thread, State::Lock) {
         return;
     }
-    thread.credited_until.set(0);
+    close_unseen(cpu, thread);
     thread.state.set(state as u64);
     thread.object.set(object_of(state, registers, sys::cpu_number()));
     if setting!(labels_wakers) != 0 {
         thread.waker.set(0);
     }
-    if setting!(wall_time) != 0 {
+    if running::is_kept_by_thread() {
         running::add_time(cpu, thread, now, task.stolen_from_cpu());
     }
     let can_walk_later = setting!(resumes_at_call_return) == 0
@@ -207,6 +210,15 @@ fn switch_out(context: &RawTracePointContext, cpu: &Cpu, task: Task, state: u32,
     }
     // The state is read back so that the verifier need not check the walk once for each.
     threads::open(thread, thread.state.get(), thread.object.get(), 0, began);
+}
+
+/// Some kernels now and then report neither a thread's wake-up nor the switch to it. Its wait is then
+/// still open as it leaves the CPU, and lasted at least until the switch before this one.
+#[inline(never)]
+fn close_unseen(cpu: &Cpu, thread: &Thread) {
+    if threads::is_waiting(thread) {
+        threads::close(cpu, thread, cpu.state.timing.earlier_switch_ns.get(), &Name::default());
+    }
 }
 
 /// How many short waits this one will stand for, or 0 to skip its walk.

@@ -5,11 +5,10 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::PerfEventContext;
 
-use super::running;
 use crate::capture::Source;
 use crate::cpu::{Cpu, CpuState};
 use crate::sys::{self, Context, maps, setting};
-use crate::{arch, count, filter};
+use crate::{arch, count, filter, running};
 
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
@@ -50,7 +49,7 @@ fn sample(context: &PerfEventContext) {
     } else {
         let now = sys::now_ns();
         estimate_missed(cpu.state, task.switches() << 32 | u64::from(global.tid()), now);
-        if setting!(wall_time) != 0 {
+        if running::is_kept_by_thread() {
             weight = running::take_run_time(&cpu, global, now, task.stolen_from_cpu());
             stolen = running::take_stolen_time(global);
         }

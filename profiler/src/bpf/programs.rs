@@ -241,8 +241,7 @@ fn settings(plan: &Plan, sizes: &Sizes, possible_cpus: u32) -> Result<Settings> 
         frame_pointers_only: plan.frame_pointers_only.into(),
         reads_runtimes: plan.reads_runtimes.into(),
         script_lines: plan.script_lines.into(),
-        // Inside calls a tick weighs one period, since the time before it may have been outside.
-        wall_time: (plan.event.is_some() && plan.follows_waits && !plan.times_calls()).into(),
+        wall_time: (plan.event.is_some() && plan.follows_waits).into(),
         locks_only: plan.locks_only.into(),
         times_calls: plan.times_calls().into(),
         has_uprobes: plan.has_uprobes().into(),

@@ -84,7 +84,9 @@ fn a_slow_call_made_of_thousands_of_short_waits() {
     let (recording, truth) =
         launch(&["--call=serve", "--slower-than=100ms"], &latency(), &["fidget"]);
     truth.assert_stats(&recording, "serve");
-    assert_about(&recording.folded, "main;request;serve;fidget", truth.total_from("serve", 1e5));
+    // The ticks miss most of its running time, since its timers fall in step with them.
+    let length = truth.total_from("serve", 1e5);
+    assert_between(&recording.folded, "main;request;serve;fidget", 0.95 * length, 1.05 * length);
     assert_between(&recording.folded, "fidget;nap;*;[sleeping]", 3000.0 * 20.0, f64::MAX);
     assert_absent(&recording.folded, "usual");
 }

@@ -9,6 +9,17 @@ use crate::threads;
 
 const TICKS_BEFORE_EXACT: u64 = 8;
 
+#[inline(always)]
+pub fn is_kept_by_thread() -> bool {
+    setting!(wall_time) != 0 && setting!(times_calls) == 0
+}
+
+/// The time before a tick may have been outside the call, so [`crate::calls`] keeps its own count.
+#[inline(always)]
+pub fn is_kept_by_call() -> bool {
+    setting!(wall_time) != 0 && setting!(times_calls) != 0
+}
+
 /// Adds the running thread's time up to `now`. `stolen_from_cpu` is the CPU's total so far.
 #[inline(never)]
 pub fn add_time(cpu: &Cpu, thread: &Thread, now: u64, stolen_from_cpu: u64) {
@@ -39,7 +50,7 @@ pub fn take_run_time(cpu: &Cpu, global: Ids, now: u64, stolen_from_cpu: u64) -> 
     let Some(thread) = thread else { return period };
     let (run, carried) = (thread.run_ns.get(), thread.carried_ns.get());
     // The half period is for the time after what turns out to be its last tick.
-    let weight = if is_brief(thread) { period } else { (run + period / 2).saturating_sub(carried) };
+    let weight = if is_brief(run) { period } else { (run + period / 2).saturating_sub(carried) };
     thread.carried_ns.set(carried + weight);
     weight
 }
@@ -47,10 +58,11 @@ pub fn take_run_time(cpu: &Cpu, global: Ids, now: u64, stolen_from_cpu: u64) -> 
 /// The stolen time that a tick carries. A brief thread's whole period includes it.
 #[inline(never)]
 pub fn take_stolen_time(global: Ids) -> u64 {
-    threads::find(global.tid()).filter(|it| !is_brief(it)).map_or(0, |it| it.stolen_ns.exchange(0))
+    let thread = threads::find(global.tid()).filter(|it| !is_brief(it.run_ns.get()));
+    thread.map_or(0, |it| it.stolen_ns.exchange(0))
 }
 
 #[inline(always)]
-fn is_brief(thread: &Thread) -> bool {
-    thread.run_ns.get() < TICKS_BEFORE_EXACT * setting!(tick_ns)
+pub fn is_brief(run_ns: u64) -> bool {
+    run_ns < TICKS_BEFORE_EXACT * setting!(tick_ns)
 }
