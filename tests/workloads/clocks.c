@@ -2,9 +2,9 @@
  *
  *   clocks beat NS MS [rest]   every NS, spends three tenths in upbeat() and the rest in downbeat()
  *                              or asleep; prints its CPU time
- *   clocks rally MS            two threads on one CPU wake each other as fast as they can, and one
- *                              pauses 3 ms now and then; prints the sum of both threads' elapsed
- *                              time, of their CPU time, of their queueing, and of the pauses
+ *   clocks rally MS [PAUSE]    two threads on one CPU wake each other as fast as they can, and one
+ *                              pauses 3 ms, or PAUSE, now and then; prints the sum of both threads'
+ *                              elapsed time, of their CPU time, of their queueing, and of the pauses
  *   clocks crowd N             N threads in all block on a futex for good; prints "ready"
  */
 #define _GNU_SOURCE
@@ -48,7 +48,7 @@ static void beat(long period, long ms, int rests) {
 
 static sem_t turns[2];
 static volatile int is_over;
-static long rally_ms;
+static long rally_ms, pause_ms;
 static _Atomic long elapsed_ns, cpu_ns, queued_ns, paused_ns;
 
 static long queued_so_far(void) {
@@ -66,7 +66,7 @@ static void futex_wait(const struct timespec *timeout) {
 
 FRAME void take_a_breath(void) {
     long before = nanos(CLOCK_MONOTONIC);
-    futex_wait(&(struct timespec){0, 3000000});
+    futex_wait(&(struct timespec){0, pause_ms * 1000000});
     paused_ns += nanos(CLOCK_MONOTONIC) - before;
 }
 
@@ -89,7 +89,8 @@ FRAME void *play(void *argument) {
     return NULL;
 }
 
-static void rally(void) {
+static void rally(long ms, long pause) {
+    rally_ms = ms, pause_ms = pause;
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
@@ -127,7 +128,7 @@ static void crowd(long threads) {
 int main(int argc, char **argv) {
     const char *mode = argc > 2 ? argv[1] : "";
     if (!strcmp(mode, "beat") && argc > 3) beat(atol(argv[2]), atol(argv[3]), argc > 4);
-    else if (!strcmp(mode, "rally")) rally_ms = atol(argv[2]), rally();
+    else if (!strcmp(mode, "rally")) rally(atol(argv[2]), argc > 3 ? atol(argv[3]) : 3);
     else if (!strcmp(mode, "crowd")) crowd(atol(argv[2]));
     else return 2;
     return 0;

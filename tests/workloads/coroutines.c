@@ -11,7 +11,7 @@ __attribute__((noipa)) static void burn(void) {
 }
 
 static void coroutine(void) {
-    while (clock() < CLOCKS_PER_SEC * 3 / 10) burn();
+    for (clock_t end = clock() + CLOCKS_PER_SEC * 3 / 10; clock() < end;) burn();
     exit(0);
 }
 

@@ -88,7 +88,7 @@ __attribute__((noipa)) int run(const char *how, long ms) {
         puts("ready");
         fflush(stdout);
     }
-    while (!ms || clock() < ms * (CLOCKS_PER_SEC / 1000)) dispatch();
+    for (clock_t end = clock() + ms * (CLOCKS_PER_SEC / 1000); !ms || clock() < end;) dispatch();
     return 0;
 }
 

@@ -235,7 +235,8 @@ int main(int argc, char **argv) {
 
     for (size_t i = 0; argc == 3 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[2], shapes[i].name)) continue;
-        for (end = atol(argv[1]) * (CLOCKS_PER_SEC / 1000); clock() < end;) outer(shapes[i].run);
+        for (end = clock() + atol(argv[1]) * (CLOCKS_PER_SEC / 1000); clock() < end;)
+            outer(shapes[i].run);
         return 0;
     }
     fputs("usage: see the top of shapes.c\n", stderr);

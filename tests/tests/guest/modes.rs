@@ -97,8 +97,9 @@ fn wall_shows_a_thread_that_never_wakes() {
 /// These kernels have no tracepoint where a thread resumes, so the walk is made as its call returns.
 #[test]
 fn a_long_wait_in_a_storm_has_its_stack() {
-    let recording =
-        record(&["--mode=off-cpu", "--", Workload::c("clocks.c", &[]).path(), "rally", "3000"]);
+    // An emulator spends a millisecond of each pause on the CPU, so these are longer than usual.
+    let clocks = Workload::c("clocks.c", &[]);
+    let recording = record(&["--mode=off-cpu", "--", clocks.path(), "rally", "3000", "12"]);
     let paused: f64 = recording.stdout.split_whitespace().last().unwrap().parse().unwrap();
     assert_near(recording.folded.with("play;take_a_breath").total() as f64, paused, paused / 4.0);
 }

@@ -19,10 +19,11 @@ fn go(source: &str, flags: &[&str]) -> Recording {
 fn go_with_a_leaf_that_has_no_frame() {
     for flags in [&[][..], &["-ldflags=-s -w"], &["-buildmode=pie"]] {
         let recording = go("chain.go", flags);
-        // With a link register, such a leaf is marked as truncated while Go preempts it.
-        let is_judged = |frames: &[String]| {
-            cfg!(target_arch = "x86_64") || !frames.iter().any(|it| it == "runtime.asyncPreempt")
-        };
+        // With a link register, such a leaf is marked as truncated while Go preempts it, which
+        // starts as its signal handler returns.
+        let is_preempting = |it: &String| it == "runtime.asyncPreempt" || it.contains("sigreturn");
+        let is_judged =
+            |frames: &[String]| cfg!(target_arch = "x86_64") || !frames.iter().any(is_preempting);
         let leaf = recording.folded.with("main.leaf").filter(is_judged);
         leaf.assert_at_least(100.0, "main.outer;main.leaf");
         assert_whole(&recording, 90.0, "runtime.main;main.main;main.outer;main.leaf");
