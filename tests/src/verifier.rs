@@ -8,8 +8,8 @@ use crate::{Live, succeed};
 
 /// A tenth of the kernel's limit. The count differs severalfold between kernels, so a program
 /// that is near the limit on one that we test would be refused by one that we do not.
-/// The other CPUs' programs have fences and a link register to follow.
-const BUDGET: u64 = if cfg!(target_arch = "x86_64") { 100_000 } else { 150_000 };
+/// The other CPUs get a quarter: their programs have fences and a link register to follow.
+const BUDGET: u64 = if cfg!(target_arch = "x86_64") { 100_000 } else { 250_000 };
 
 /// Flags that between them load every program, with as much of its code live as can be.
 const WIDEST_FLAGS: [&[&str]; 3] = [

@@ -22,7 +22,8 @@ fn assert_whole(recording: &Recording, percent: f64, chain: &str) {
 fn at_work(folded: &Folded) -> Folded {
     let is_start_or_end = |frames: &[String]| {
         let has = |name: &str| frames.iter().any(|frame| frame == name);
-        let is_loader = has("_start") && !has("main") && !has("Py_BytesMain");
+        let is_start = has("_start") || has("_dl_start_user");
+        let is_loader = is_start && !has("main") && !has("Py_BytesMain");
         let is_kernel = frames[1..].iter().all(|it| it.ends_with("_[k]"));
         (frames[0] == "env" || is_loader || is_kernel) && !frames[1].starts_with('[')
     };

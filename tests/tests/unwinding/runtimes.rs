@@ -45,8 +45,8 @@ fn go_calling_c_on_another_stack() {
     if cfg!(target_arch = "powerpc64") {
         recording.folded.with("leaf").assert_at_least(98.0, "[truncated: no frame pointer]");
     } else {
-        // Go's own threads take the rest: more where waking one is slow.
-        assert_whole(&recording, 60.0, chain);
+        // Go's own threads take the rest. In an emulator, whose CPUs take turns, they spin for long.
+        assert_whole(&recording, bound(60.0, 25.0), chain);
     }
 }
 
