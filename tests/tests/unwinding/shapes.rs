@@ -152,7 +152,8 @@ fn every_way_of_linking_gives_the_same_stacks() {
     let linkers = ["bfd", "gold", "lld", "mold"].map(|linker| format!("-fuse-ld={linker}"));
     let kinds =
         ["-static", "-static-pie", "-no-pie"].into_iter().chain(linkers.iter().map(String::as_str));
-    for flag in kinds {
+    // Debian's glibc for POWER has no start file for that kind.
+    for flag in kinds.filter(|&flag| !(cfg!(target_arch = "powerpc64") && flag == "-static-pie")) {
         let recording = record(&["--", Workload::c("known.c", &[flag]).path(), "split", "300"]);
         let root = by_cpu("_start", "_start", "*;__libc_start_call_main");
         assert_whole(&recording, 95.0, &format!("known;{root};*;main;*;burn"));
