@@ -13,7 +13,7 @@ use super::sheet::{OURS, Sheet};
 use super::stacks::{Stack, percent};
 use super::tools::{Job, Product, Subject, Tool};
 use crate::scripts::{self, Language};
-use crate::shell::{Run, command};
+use crate::shell::{Run, command, workspace};
 use crate::{packages, python, runtimes};
 
 const NATIVE: &str = "ours, native";
@@ -88,7 +88,7 @@ fn descends(stack: &Stack, file: &str, top_level: &str, scope: &str) -> bool {
 impl Workload {
     fn shop(language: &Language, file: &str, rounds: u32, is_named: fn(&Stack) -> bool) -> Self {
         let mut command = command(language.debian());
-        command.arg(format!("tests/workloads/{file}"));
+        command.arg(workspace().join("tests/workloads").join(file));
         Self { command, rounds, peer: None, least_named_percent: 99.0, is_named }
     }
 
