@@ -35,7 +35,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 31] = [
+const SCENARIOS: [(&str, &str, Scenario); 30] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -69,19 +69,14 @@ const SCENARIOS: [(&str, &str, Scenario); 31] = [
     ("growth", "ten times the duration, stacks, processes and threads", scaling::growth),
     ("switches", "perf bench sched in each mode", scaling::switches),
     ("day", "report on a day of the agent's files", day::day),
-    (
-        SOAK,
-        "the agent beside builds for 20 minutes, judged on the last quarter",
-        soak::beside_builds,
-    ),
-    ("soak-runtimes", "the same, with six runtimes that make and drop code", soak::beside_runtimes),
+    (SOAK, "the agent beside builds for 20 minutes, judged on the last quarter", soak::soak),
 ];
-/// Scenarios whose names start with this are so long that they run only when asked for.
+/// So long that it runs only when asked for.
 const SOAK: &str = "soak";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only these scenarios [default: all but the soaks]
+    /// Run only these scenarios [default: all but soak]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = scenario_names())]
     only: Vec<String>,
     /// Runs of each scenario
@@ -127,7 +122,7 @@ pub fn run(args: &Args) -> Result<()> {
     let json_path = args.json.clone().unwrap_or_else(|| target_dir().join("bench.json"));
     let (mut missed, mut broken) = (0, 0);
     for (name, about, scenario) in SCENARIOS {
-        let is_default = args.only.is_empty() && !name.starts_with(SOAK);
+        let is_default = args.only.is_empty() && name != SOAK;
         if !is_default && !args.only.iter().any(|only| only == name) {
             continue;
         }
