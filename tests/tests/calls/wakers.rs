@@ -45,7 +45,9 @@ fn wakers_add_no_time() {
 fn a_sleep_is_ended_by_an_interrupt() {
     let (recording, _) = launch(&["--mode=off-cpu", "--wakers"], &locks(), &["two"]);
     let sleeps = recording.folded.with("hold_private;nap;*;[sleeping]");
-    sleeps.assert_at_least(99.0, "[sleeping];[woken by interrupt]");
+    // Some kernels leave a wake-up unreported now and then, and that sleep has no waker.
+    sleeps.assert_at_least(80.0, "[sleeping];[woken by interrupt]");
+    sleeps.mentioning("[woken by").assert_at_least(99.0, "[sleeping];[woken by interrupt]");
 }
 
 #[test]
