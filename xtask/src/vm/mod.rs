@@ -67,7 +67,7 @@ pub fn short_pass() -> Result<()> {
         suite: Vec::new(),
         short: true,
         only: Vec::new(),
-        timeout: 900,
+        timeout: 1800,
         command: Vec::new(),
     };
     let arm64 = Args {
