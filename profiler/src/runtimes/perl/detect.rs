@@ -44,12 +44,8 @@ pub fn detect(bytes: &[u8]) -> Option<(String, Option<Supported>)> {
     };
     let supported = || {
         let is_threaded = symbols.exported("PL_thr_key").is_some();
-        let is_wanted = |(version, layout): &&(_, Layout)| {
-            *version == (major, minor) && layout.is_threaded == u16::from(is_threaded)
-        };
-        let &(version, layout) = LAYOUTS.iter().find(is_wanted)?;
+        let (layout, measured) = tables_for((major, minor), is_threaded)?;
         let variables = if is_threaded {
-            let measured = VARIABLES.iter().find(|it| it.0 == version)?.1;
             let top_env = measured.top_env + size_of::<libc::stat>() as u64 - MEASURED_STAT_BYTES;
             Variables { top_env, ..measured }
         } else {
@@ -60,6 +56,22 @@ pub fn detect(bytes: &[u8]) -> Option<(String, Option<Supported>)> {
         Some(Supported { layout, variables, eval_loops })
     };
     Some((format!("{major}.{minor}.{patch}"), supported()))
+}
+
+fn tables_for(version: (u8, u8), is_threaded: bool) -> Option<(Layout, Variables)> {
+    // Neither Debian nor conda-forge has headers for two versions, so they borrow, by Perl's source.
+    let (layout_of, variables_of) = match version {
+        // It reordered the interpreter's variables. A package's names moved only in 5.36.
+        (5, 34) => ((5, 32), (5, 36)),
+        // It added the operations, the kind of save and the field of a pad's name that 5.40 has.
+        (5, 38) => ((5, 40), (5, 40)),
+        _ => (version, version),
+    };
+    let is_wanted = |(version, layout): &&(_, Layout)| {
+        *version == layout_of && layout.is_threaded == u16::from(is_threaded)
+    };
+    let variables = VARIABLES.iter().find(|it| it.0 == variables_of)?;
+    Some((LAYOUTS.iter().find(is_wanted)?.1, variables.1))
 }
 
 impl ChainedBuild for Supported {
@@ -75,5 +87,18 @@ impl ChainedBuild for Supported {
                 std::array::from_fn(|index| host.variable(GLOBALS[index], variables[index]));
         }
         bytemuck::cast(Instance { variables: bytemuck::cast(variables), layout: self.layout })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_stable_release_in_the_range_has_tables() {
+        for is_threaded in [false, true] {
+            let known = (0..=u8::MAX).filter(|&it| tables_for((5, it), is_threaded).is_some());
+            assert_eq!(Vec::from_iter(known), [32, 34, 36, 38, 40, 42, 44]);
+        }
     }
 }
