@@ -5,6 +5,7 @@
  *   cost probed N     the same, under entry and return probes that run no program
  *   cost heap N       pairs of malloc and free
  *   cost entries N    pairs of calls of that function, under an entry probe that runs no program
+ *   cost hold N       allocations that are never freed; this prints nothing
  *   cost idle         says "ready", and blocks
  */
 #include <fcntl.h>
@@ -70,6 +71,8 @@ int main(int argc, char **argv) {
         return hits_of(entries) != count || hits_of(returns) != count;
     } else if (!strcmp(mode, "heap")) {
         time_pairs(count, 1);
+    } else if (!strcmp(mode, "hold")) {
+        while (count-- > 0) sink += (long)malloc(64);
     } else if (!strcmp(mode, "entries")) {
         int entries = open_probe(0);
         time_pairs(count, 0);

@@ -4,6 +4,7 @@ mod answers;
 mod calls;
 mod cost;
 mod day;
+mod growth;
 mod heap;
 mod process;
 mod recording;
@@ -35,7 +36,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 30] = [
+const SCENARIOS: [(&str, &str, Scenario); 32] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -59,24 +60,34 @@ const SCENARIOS: [(&str, &str, Scenario); 30] = [
     ("heap", "what --mode heap adds to a malloc and a free", heap::pairs),
     ("heap-redis", "redis under redis-benchmark, in heap mode", heap::redis),
     ("heap-postgres", "PostgreSQL under pgbench, in heap mode", heap::postgres),
-    ("churn", "200,000 short processes against 20,000", scaling::churn),
+    ("churn", "200,000 short processes against 20,000", growth::churn),
     ("depth", "the eBPF program's own time, by stack depth", scaling::depth),
     (
         "own-share",
         "the profiler in its own profile of a busy machine, at 99 Hz",
         scaling::own_share,
     ),
-    ("growth", "ten times the duration, stacks, processes and threads", scaling::growth),
+    ("growth", "ten times the duration, stacks, processes and threads", growth::native),
+    (
+        "growth-features",
+        "ten times the script functions, calls and live allocations",
+        growth::features,
+    ),
     ("switches", "perf bench sched in each mode", scaling::switches),
     ("day", "report on a day of the agent's files", day::day),
-    (SOAK, "the agent beside builds for 20 minutes, judged on the last quarter", soak::soak),
+    (
+        SOAK,
+        "the agent beside builds for 20 minutes, judged on the last quarter",
+        soak::beside_builds,
+    ),
+    ("soak-runtimes", "the same, with six runtimes that make and drop code", soak::beside_runtimes),
 ];
-/// So long that it runs only when asked for.
+/// Scenarios whose names start with this are so long that they run only when asked for.
 const SOAK: &str = "soak";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only these scenarios [default: all but soak]
+    /// Run only these scenarios [default: all but the soaks]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = scenario_names())]
     only: Vec<String>,
     /// Runs of each scenario
@@ -122,7 +133,7 @@ pub fn run(args: &Args) -> Result<()> {
     let json_path = args.json.clone().unwrap_or_else(|| target_dir().join("bench.json"));
     let (mut missed, mut broken) = (0, 0);
     for (name, about, scenario) in SCENARIOS {
-        let is_default = args.only.is_empty() && name != SOAK;
+        let is_default = args.only.is_empty() && !name.starts_with(SOAK);
         if !is_default && !args.only.iter().any(|only| only == name) {
             continue;
         }

@@ -12,8 +12,6 @@ use super::sheet::{OURS, Sheet};
 use super::stacks::percent;
 use super::tools::{Job, Product, Subject, Tool};
 
-const TENTH: &str = "ours, a tenth";
-
 pub fn depth(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let _timing = time_bpf_programs()?;
     let known = bench.file("known");
@@ -53,43 +51,6 @@ pub fn own_share(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
     let name = bench.profiler.file_name().unwrap_or_default().to_string_lossy();
     let share = percent(&run.folded(), |_| true, |stack| stack.is_of(&name))?;
     sheet.metric("our share of the samples, %", &[AtMost(1.0)]).add(OURS, share);
-    Ok(())
-}
-
-pub fn churn(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
-    for (subject, count) in [(TENTH, bench.scaled(20_000)), (OURS, bench.scaled(200_000))] {
-        let job =
-            Job::command(&[&bench.file("many"), "runs", &count, "/bin/true"], Product::FlameGraph);
-        let usage = Recording::make(bench, Tool::Ours, &job)?.usage;
-        let each = usage.cpu_seconds * 1e6 / count.parse::<f64>()?;
-        sheet.metric("CPU time per process, us", &[RatioAtMost(1.2, TENTH)]).add(subject, each);
-        sheet.metric("peak RSS, MB", &[RatioAtMost(1.5, TENTH)]).add(subject, usage.peak_rss_mb);
-    }
-    Ok(())
-}
-
-pub fn growth(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
-    let (known, many) = (bench.file("known"), bench.file("many"));
-    for (subject, factor) in [(TENTH, 1), (OURS, 10)] {
-        let count = bench.scaled(200 * factor);
-        // Nearly every sample of a 24-bit maze is a new stack, so the rate sets their number.
-        for (what, hertz, command) in [
-            ("duration", 997, &[&known, "maze", &bench.scaled(6000 * factor), "8", "28"][..]),
-            ("stacks", 997 * factor, &[&known, "maze", &bench.scaled(10_000), "24", "28"]),
-            ("processes", 997, &[&many, "processes", &count, "5"]),
-            ("threads", 997, &[&many, "threads", &count, "5"]),
-        ] {
-            let job = Job { hertz, ..Job::command(command, Product::FlameGraph) };
-            let usage = Recording::make(bench, Tool::Ours, &job)?.usage;
-            for (metric, value) in
-                [("CPU time, s", usage.cpu_seconds), ("peak RSS, MB", usage.peak_rss_mb)]
-            {
-                sheet
-                    .metric(&format!("{what}: {metric}"), &[RatioAtMost(10.0, TENTH)])
-                    .add(subject, value);
-            }
-        }
-    }
     Ok(())
 }
 
