@@ -22,22 +22,38 @@ pub const NO_RUNTIME: u64 = 0;
 /// The start, end and bias of each executable mapping follow the header.
 pub const WORDS_PER_MAPPING: u32 = 3;
 pub const MAX_MAPPINGS: usize = 1 << 12;
-pub const WAYS: usize = 4;
+const WAYS: usize = 4;
+const SETS: usize = 2048;
+
+/// A run lies within one block, so reading it takes one lookup. The longest run fills a block.
+pub const BLOCK_WORDS: usize = CHUNK_BYTES as usize;
+/// As many as a [`Run`] can reach.
+pub const MOST_BLOCKS: u64 = 64;
 
 #[repr(C)]
-pub struct Cache {
-    /// Keyed by [`crate::stack::ProgramId::key`]: 1 MiB of mappings. Each runtime's
-    /// [`Description`] is here too.
-    pub programs: RunTable<2048, { 1 << 17 }>,
-    /// Keyed by [`chunk_key`]: 4 MiB of [`row`]s.
-    pub chunks: RunTable<4096, { 1 << 19 }>,
+pub struct Block(pub [Word; BLOCK_WORDS]);
+
+/// The words of both tables. A recording has as many blocks as its targets need.
+pub trait Blocks {
+    fn block(&self, index: u32) -> Option<&Block>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Cache<'a, B> {
+    pub tables: &'a Tables,
+    pub blocks: B,
 }
 
 #[repr(C)]
-pub struct RunTable<const SETS: usize, const WORDS: usize> {
-    pub sets: [[Entry; WAYS]; SETS],
-    pub words: [Word; WORDS],
+pub struct Tables {
+    /// Mappings, keyed by [`crate::stack::ProgramId::key`]. Each runtime's [`Description`] is here too.
+    pub programs: RunTable,
+    /// [`row`]s, keyed by [`chunk_key`].
+    pub chunks: RunTable,
 }
+
+#[repr(C)]
+pub struct RunTable([[Entry; WAYS]; SETS]);
 
 #[repr(C)]
 pub struct Entry {
@@ -82,10 +98,10 @@ pub const fn row(offset: u32, packed_rule: u64) -> u64 {
     ((offset % CHUNK_BYTES) as u64) << Rule::BITS | packed_rule
 }
 
-impl<const SETS: usize, const WORDS: usize> RunTable<SETS, WORDS> {
+impl RunTable {
     #[inline(always)]
     pub fn set(&self, key: u64) -> &[Entry; WAYS] {
-        &self.sets[mix(0, key) as usize % SETS]
+        &self.0[mix(0, key) as usize % SETS]
     }
 
     #[inline(always)]
@@ -94,10 +110,12 @@ impl<const SETS: usize, const WORDS: usize> RunTable<SETS, WORDS> {
         keep_order();
         Some((entry, Run(entry.run.get())))
     }
+}
 
+impl Block {
     #[inline(always)]
     fn word(&self, index: u64) -> u64 {
-        self.words[index as usize % WORDS].peek()
+        self.0[index as usize % BLOCK_WORDS].peek()
     }
 
     /// The index of the last item whose first word is at most `value`, or of the first item.
@@ -131,22 +149,27 @@ pub enum Mapped {
     Outside(CodeSize),
 }
 
-impl Cache {
+impl<B: Blocks> Cache<'_, B> {
+    #[inline(always)]
+    fn block_of(&self, run: Run) -> Option<&Block> {
+        self.blocks.block((run.first() / BLOCK_WORDS as u64) as u32)
+    }
+
     /// `None` if the program is not in the cache.
     #[inline(always)]
     pub fn frame(&self, program_key: u64, address: u64) -> Option<Mapped> {
-        let table = &self.programs;
-        let (entry, run) = table.find(program_key)?;
-        let at = table.search(
+        let (entry, run) = self.tables.programs.find(program_key)?;
+        let block = self.block_of(run)?;
+        let at = block.search(
             run.first() + HEADER_WORDS,
             run.items(),
             WORDS_PER_MAPPING.into(),
             address,
         );
-        let mapped = if run.items() > 0 && (table.word(at)..table.word(at + 1)).contains(&address) {
-            Mapped::At(Frame(address.wrapping_add(table.word(at + 2))))
+        let mapped = if run.items() > 0 && (block.word(at)..block.word(at + 1)).contains(&address) {
+            Mapped::At(Frame(address.wrapping_add(block.word(at + 2))))
         } else {
-            Mapped::Outside(table.word(run.first()))
+            Mapped::Outside(block.word(run.first()))
         };
         entry.still_holds(program_key, run).then_some(mapped)
     }
@@ -154,17 +177,18 @@ impl Cache {
     /// The program's run, and the key of its runtime's description.
     #[inline(always)]
     pub fn program(&self, program_key: u64) -> Option<(Run, u64)> {
-        let (_, run) = self.programs.find(program_key)?;
-        Some((run, self.programs.word(run.first() + 1)))
+        let (_, run) = self.tables.programs.find(program_key)?;
+        Some((run, self.block_of(run)?.word(run.first() + 1)))
     }
 
     /// Returns false if the description is not in the cache.
     #[inline(always)]
     pub fn describe_runtime(&self, runtime_key: u64, description: &mut Description) -> bool {
-        let Some((entry, run)) = self.programs.find(runtime_key) else { return false };
-        description.runtime = self.programs.word(run.first());
+        let Some((entry, run)) = self.tables.programs.find(runtime_key) else { return false };
+        let Some(block) = self.block_of(run) else { return false };
+        description.runtime = block.word(run.first());
         for (word, index) in description.words.iter_mut().zip(1..) {
-            *word = self.programs.word(run.first() + index);
+            *word = block.word(run.first() + index);
         }
         entry.still_holds(runtime_key, run)
     }
@@ -173,10 +197,11 @@ impl Cache {
     #[inline(always)]
     pub fn rule(&self, frame: Frame) -> Option<u64> {
         const RULE_MASK: u64 = (1 << Rule::BITS) - 1;
-        let (table, key) = (&self.chunks, chunk_key(frame));
-        let (entry, run) = table.find(key)?;
-        let at = table.search(run.first(), run.items(), 1, row(frame.offset(), RULE_MASK));
-        let rule = table.word(at) & RULE_MASK;
+        let key = chunk_key(frame);
+        let (entry, run) = self.tables.chunks.find(key)?;
+        let block = self.block_of(run)?;
+        let at = block.search(run.first(), run.items(), 1, row(frame.offset(), RULE_MASK));
+        let rule = block.word(at) & RULE_MASK;
         entry.still_holds(key, run).then_some(rule)
     }
 }

@@ -1,6 +1,6 @@
 //! Words that both sides map, so that neither needs a system call to reach the other.
 
-use crate::cache::Cache;
+use crate::cache::Tables;
 use crate::call::SYSTEM_CALLS;
 use crate::reason::Reason;
 use crate::scratch::Spaces;
@@ -40,7 +40,7 @@ pub struct Entries(pub [Word; 2]);
 #[repr(C)]
 pub struct Shared {
     pub control: Control,
-    pub cache: Cache,
+    pub cache: Tables,
     /// What is [`wanted`](crate::call::wanted) of each.
     pub system_calls: [Word; SYSTEM_CALLS],
 }

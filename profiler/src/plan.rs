@@ -8,6 +8,7 @@ use profiler_common::settings::mark;
 use crate::bpf::{self, Filter, Plan, SampledEvent};
 use crate::config::{Config, Detail, Event, Mode, Pace, Stacks, Targets, Unwind};
 use crate::processes::cgroups;
+use crate::procfs;
 use crate::profile::Meta;
 use crate::sources::{self, Source};
 use crate::usage::UsageError;
@@ -22,8 +23,10 @@ pub fn resolve(config: &Config, source: &dyn Source) -> Result<Plan> {
     if let Some(cpu) = config.targets.cpus.iter().find(|cpu| !online.contains(cpu)) {
         bail!("CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are");
     }
+    let filter = filter(&config.targets)?;
     let mut plan = Plan {
-        filter: filter(&config.targets)?,
+        code_bytes: filter.only_ids().and_then(|ids| ids.map(procfs::code_bytes).sum()),
+        filter,
         cpus: config.targets.cpus.clone(),
         min_wait_ns: config.min_wait.map_or(0, |wait| wait.as_nanos() as u64),
         user_stacks: config.stacks != Stacks::Kernel,

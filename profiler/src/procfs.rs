@@ -155,6 +155,17 @@ fn parse_line(line: &[u8], is_wanted: fn(&str) -> bool) -> Option<Region> {
     Some(Region { start: hex(start)?, end: hex(end)?, offset, file }).filter(|it| it.start < it.end)
 }
 
+/// The size of the process's executable mappings.
+pub fn code_bytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let kib = |key| {
+        let value = status.lines().find_map(|line| line.strip_prefix(key))?;
+        value.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    Some(kib("VmExe:")?.saturating_add(kib("VmLib:")?).saturating_mul(1024))
+}
+
 /// The process's pid in its own namespace, and its user.
 pub fn identity(folder: &Path) -> Option<(u32, u32)> {
     let status = std::fs::read(folder.join("status")).ok()?;

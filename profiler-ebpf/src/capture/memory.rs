@@ -1,12 +1,13 @@
 //! The current program, as a walk sees it: its stack, and the rule for each address.
 
 use profiler_common::arch::Rule;
-use profiler_common::cache::{Cache, Mapped};
+use profiler_common::cache::Mapped;
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
 use profiler_common::runtimes::GeneratedCode;
 use profiler_common::walk::{Code, Located, Memory};
 
+use crate::sys::maps::Cache;
 use crate::sys::{self, setting};
 
 const WINDOW_WORDS: usize = 128;
@@ -109,7 +110,7 @@ impl Code for Remembered<'_> {
 
 /// Fetches whatever is not remembered.
 pub struct LiveProgram<'a> {
-    pub cache: &'a Cache,
+    pub cache: Cache<'a>,
     pub key: &'a u64,
     pub remembered: Remembered<'a>,
 }
@@ -145,7 +146,7 @@ enum Lookup {
 /// This is a function of its own, so that the verifier's paths through the searches meet again after it.
 #[inline(never)]
 fn look_up(
-    cache: &Cache,
+    cache: Cache<'_>,
     key: u64,
     address: u64,
     entry: &mut [u64; 3],

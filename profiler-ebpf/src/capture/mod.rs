@@ -97,7 +97,7 @@ fn take(
 /// Returns false if the walk stopped at something that is not in the cache.
 #[inline(always)]
 fn take_user_frames(source: &impl Source, guard: &mut Guard<'_>) -> bool {
-    let (cache, scratch) = (&guard.cpu.shared.cache, &mut *guard.scratch);
+    let (cache, scratch) = (maps::cache(guard.cpu.shared), &mut *guard.scratch);
     scratch.window.clear();
     scratch.progress = Progress::More as u64;
     let key = scratch.miss.program.key;

@@ -1,6 +1,5 @@
 //! Walks the current task's native user stack, by the rules in the cache.
 
-use profiler_common::cache::Cache;
 use profiler_common::reason::Reason;
 use profiler_common::stack::MAX_FRAMES;
 use profiler_common::walk::Progress;
@@ -8,6 +7,7 @@ use profiler_common::walk::Progress;
 use super::memory::{LiveProgram, Remembered};
 use crate::arch::UserRegisters;
 use crate::cpu::Scratch;
+use crate::sys::maps::Cache;
 use crate::sys::{Repeat, setting};
 use crate::task::{Ids, Task};
 
@@ -15,7 +15,7 @@ use crate::task::{Ids, Task};
 const PLAIN_STEPS_PER_ROUND: u32 = 16;
 
 struct Walk<'a> {
-    cache: &'a Cache,
+    cache: Cache<'a>,
     scratch: &'a mut Scratch,
 }
 
@@ -61,7 +61,7 @@ pub fn start(scratch: &mut Scratch, task: Task, ids: Ids) -> bool {
 
 /// Returns false if the walk stopped at something that is not in the cache.
 #[inline(always)]
-pub fn walk(cache: &Cache, scratch: &mut Scratch) -> bool {
+pub fn walk(cache: Cache<'_>, scratch: &mut Scratch) -> bool {
     // A runtime's program may have done it already.
     if scratch.progress == Progress::More as u64 {
         Walk { cache, scratch }.repeat(MAX_FRAMES as u32 + 1);

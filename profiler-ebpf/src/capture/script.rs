@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use profiler_common::cache::{Cache, NO_RUNTIME};
+use profiler_common::cache::NO_RUNTIME;
 use profiler_common::frame::ScriptId;
 use profiler_common::runtimes::{
     self, Chain, FunctionReport, GeneratedCode, Heap, LineTablePiece, MOST_STEPS, Process,
@@ -13,6 +13,7 @@ use profiler_common::runtimes::{
 
 use super::{Source, seen};
 use crate::cpu::{self, Scratch};
+use crate::sys::maps::Cache;
 use crate::sys::{self, Repeat, maps, setting};
 
 /// `runtime_key` is what the cache says of this program, if it has the program at all. Returns
@@ -20,7 +21,7 @@ use crate::sys::{self, Repeat, maps, setting};
 #[inline(always)]
 pub fn take(
     source: &impl Source,
-    cache: &Cache,
+    cache: Cache<'_>,
     scratch: &mut Scratch,
     runtime_key: Option<u64>,
 ) -> bool {
@@ -35,7 +36,7 @@ pub fn take(
 }
 
 #[inline(never)]
-fn describe(cache: &Cache, scratch: &mut Scratch, mut runtime_key: u64) -> bool {
+fn describe(cache: Cache<'_>, scratch: &mut Scratch, mut runtime_key: u64) -> bool {
     // A fork that user space has not heard of yet has its parent's runtime.
     if runtime_key == NO_RUNTIME {
         sys::current_task().describe_memory(&mut scratch.miss.program);

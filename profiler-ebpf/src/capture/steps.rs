@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use profiler_common::cache::{Cache, Mapped};
+use profiler_common::cache::Mapped;
 use profiler_common::frame::Frame;
 use profiler_common::reason::Reason;
 use profiler_common::runtimes::Heap;
@@ -12,6 +12,7 @@ use profiler_common::walk::{Code, Located, Memory, Progress};
 use super::memory::{LiveProgram, Remembered};
 use super::seen;
 use crate::cpu::{self, Scratch};
+use crate::sys::maps::Cache;
 use crate::sys::{self, Repeat, maps, setting};
 
 /// The body of such a runtime's programs. It leaves the outcome in the scratch space.
@@ -19,7 +20,7 @@ use crate::sys::{self, Repeat, maps, setting};
 pub fn walk<S: Steps>() {
     let (Some(scratch), Some(shared)) = (cpu::held_scratch(), maps::shared()) else { return };
     // Without the program's mappings, user space does the whole walk.
-    if shared.cache.program(scratch.miss.program.key).is_none() {
+    if maps::cache(shared).program(scratch.miss.program.key).is_none() {
         return;
     }
     scratch.script.wants_lines = setting!(script_lines).into();
@@ -27,7 +28,7 @@ pub fn walk<S: Steps>() {
     scratch.script.site.program = scratch.miss.program;
     S::start(&mut scratch.script);
     scratch.miss.stack.end_scripts();
-    Walk::<S> { cache: &shared.cache, scratch, runtime: PhantomData }.repeat(MOST_STEPS);
+    Walk::<S> { cache: maps::cache(shared), scratch, runtime: PhantomData }.repeat(MOST_STEPS);
     if scratch.progress == Progress::More as u64 {
         scratch.miss.stack.truncate(Reason::CorruptStack);
         scratch.progress = Progress::Done as u64;
@@ -35,7 +36,7 @@ pub fn walk<S: Steps>() {
 }
 
 struct Walk<'a, S> {
-    cache: &'a Cache,
+    cache: Cache<'a>,
     scratch: &'a mut Scratch,
     runtime: PhantomData<S>,
 }

@@ -10,6 +10,7 @@ use aya_ebpf::bindings::{
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, ProgramArray, RingBuf};
+use profiler_common::cache::{self, Block as CacheBlock, Blocks};
 use profiler_common::call::{CALLER_WORDS, Caller, Held, HeldKey, Histogram};
 use profiler_common::control::{Description, Shared};
 use profiler_common::count::{Count, CountKey, Name};
@@ -27,6 +28,8 @@ use crate::cpu::{CpuState, Scratch};
 
 #[map]
 static SHARED: Array<Shared> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static CACHE: Array<CacheBlock> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static CPUS: Array<CpuState> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
@@ -113,6 +116,23 @@ pub fn call_runtime(table: &ProgramArray, context: Context, runtime: u32) {
 #[inline(always)]
 pub fn shared() -> Option<&'static Shared> {
     SHARED.get(0)
+}
+
+pub type Cache<'a> = cache::Cache<'a, CacheBlocks>;
+
+#[derive(Clone, Copy)]
+pub struct CacheBlocks;
+
+impl Blocks for CacheBlocks {
+    #[inline(always)]
+    fn block(&self, index: u32) -> Option<&CacheBlock> {
+        CACHE.get(index)
+    }
+}
+
+#[inline(always)]
+pub fn cache(shared: &Shared) -> Cache<'_> {
+    Cache { tables: &shared.cache, blocks: CacheBlocks }
 }
 
 #[inline(always)]

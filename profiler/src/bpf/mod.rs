@@ -27,6 +27,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
+use profiler_common::cache::Block;
 use profiler_common::control::{CpuStatus, Shared, Skipping};
 use profiler_common::settings::{PIDS_PER_BLOCK, mark};
 
@@ -49,11 +50,21 @@ pub use waits::Waits;
 
 type PidMarks = SharedArray<[AtomicU8; PIDS_PER_BLOCK as usize]>;
 
+/// The memory that holds the cache of mappings and rules.
+#[derive(Clone)]
+pub struct CacheMemory {
+    pub shared: Arc<SharedArray<Shared>>,
+    pub blocks: Arc<SharedArray<Block>>,
+    /// The first blocks are for mappings, and the rest for rules.
+    pub mapping_blocks: usize,
+}
+
 /// The attached programs. They sample nothing until [`Counts::start`].
 pub struct Kernel {
     pub events: Events,
     pub counts: Counts,
     pub rings: Rings,
+    pub cache: CacheMemory,
     /// What `--buffer-size` comes to.
     pub buffer_bytes: u64,
     /// Whoever takes these sets them in the targets.
@@ -115,6 +126,11 @@ impl Kernel {
         for (status, cpu) in statuses.iter().zip(0..) {
             status.ignored.store((!plan.watches_cpu(cpu)).into(), Relaxed);
         }
+        let cache = CacheMemory {
+            shared: shared.clone(),
+            blocks: Arc::new(programs.shared_array("CACHE")?),
+            mapping_blocks: sizes.mapping_blocks as usize,
+        };
         let counts = Counts {
             shared,
             calls: plan.times_calls().then(|| take_calls(&mut programs, plan)).transpose()?,
@@ -142,6 +158,7 @@ impl Kernel {
                 events,
                 counts,
                 rings,
+                cache,
                 buffer_bytes,
                 uprobes,
                 _kprobe,
@@ -159,11 +176,6 @@ impl Kernel {
         let mut programs = Programs::load(&plan, &Sizes::new(&plan, 1), 1)?;
         let mut describer = Describer::load(&mut programs)?;
         Lockup::judge(&mut programs, &mut describer)?.verdict(false)
-    }
-
-    /// The memory that holds the cache of mappings and rules.
-    pub fn shared(&self) -> Arc<SharedArray<Shared>> {
-        self.counts.shared.clone()
     }
 
     /// The registers of each target whose wait has no stack yet. The first call also opens a wait

@@ -50,6 +50,8 @@ pub struct Plan {
     pub labels_cgroups: bool,
     pub risks_lockup: bool,
     pub buffer_bytes: Option<u64>,
+    /// How much code the targets have mapped, if no other process can join them.
+    pub code_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +120,17 @@ impl Filter {
         let mut marks =
             self.pids.iter().map(|pid| pid.1).chain(self.names.iter().map(|name| name.1));
         !self.launches && self.cgroup_ids.is_empty() && marks.all(|marks| marks == mark::EXCLUDED)
+    }
+
+    /// The ids of all the targets, unless others can join them.
+    pub fn only_ids(&self) -> Option<impl Iterator<Item = u32>> {
+        let is_open = self.is_whole_machine()
+            || self.launches
+            || self.follows_children()
+            || !self.cgroup_ids.is_empty()
+            || self.names.iter().any(|&(_, marks)| marks != mark::EXCLUDED);
+        let ids = self.pids.iter().filter(|&&(_, marks)| marks != mark::EXCLUDED);
+        (!is_open).then(|| ids.map(|&(id, _)| id))
     }
 
     pub fn uses_pids(&self) -> bool {

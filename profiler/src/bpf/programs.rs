@@ -42,7 +42,10 @@ impl Programs {
         let settings = settings(plan, sizes, possible_cpus)?;
         let log_level: u8 = if log::max_level() == log::Level::Trace { u8::MAX } else { 0 };
         let filter = &plan.filter;
-        let pid_blocks = if filter.uses_pids() { pid_max().div_ceil(PIDS_PER_BLOCK) } else { 1 };
+        let listed = filter.pids.iter().map(|&(pid, _)| pid).max().unwrap_or(0);
+        // Only children are ever marked later.
+        let has_children = filter.launches || filter.follows_children();
+        let pids = if has_children { pid_max() } else { listed.min(PID_MAX_LIMIT) + 1 };
         let heap_tasks = if plan.heap.is_some() { MOST_HEAP_TASKS } else { 1 };
         let mut loader = loader_without_btf();
         loader
@@ -50,13 +53,14 @@ impl Programs {
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global("AYA_LOG_LEVEL", &log_level, true);
         for (name, size) in [
+            ("CACHE", sizes.mapping_blocks + sizes.rule_blocks),
             ("CPUS", u64::from(possible_cpus) + 1),
             // The task iterator's space comes after those of the CPUs.
             (
                 "SCRATCH",
                 u64::from(possible_cpus * settings.scratch_per_cpu) + u64::from(plan.follows_waits),
             ),
-            ("PID_MARKS", pid_blocks.into()),
+            ("PID_MARKS", pids.div_ceil(PIDS_PER_BLOCK).into()),
             ("NAME_MARKS", (filter.names.len() + filter.cgroup_ids.len() + 1) as u64),
             ("THREADS", sizes.thread_buckets),
             ("OVERFLOW", if plan.follows_waits { (1 << Overflow::THREAD_BITS) / 64 } else { 1 }),

@@ -62,7 +62,7 @@ impl Unwinder {
             processes: Mutex::default(),
             finder: Finder::default(),
             stacks: Mutex::default(),
-            cache: Arc::new(KernelCache::new(kernel.shared())),
+            cache: Arc::new(KernelCache::new(kernel.cache.clone())),
             scripts: Arc::new(Scripts::new(kernel.runtime_loader(plan), plan)),
             waits: kernel.waits(),
             frame_pointers_only: plan.frame_pointers_only,

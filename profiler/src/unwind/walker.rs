@@ -57,7 +57,8 @@ impl Walker {
         let code = LiveMemory::new(&miss.program);
         let description = self.inspectors.description(&miss.program);
         let mut runtime = bytemuck::Zeroable::zeroed();
-        let is_described = self.cache.describe_runtime(miss.program.runtime_key(), &mut runtime);
+        let is_described =
+            self.cache.read().describe_runtime(miss.program.runtime_key(), &mut runtime);
         let generated = is_described.then(|| GeneratedCode::of(&runtime));
         let mut walked =
             Walked { walker: self, view, stack, code, generated, sighting: None, is_stale: false };
@@ -87,14 +88,16 @@ impl Walker {
     pub fn publish_mappings(&mut self, miss: &Miss, view: &mut View<'_>) {
         let (program, pc) = (&miss.program, miss.cursor.pc);
         let size = if view.is_complete { program.code_pages } else { UNKNOWN_SIZE };
-        let is_current = match self.cache.frame(program.key, pc) {
+        let is_current = match self.cache.read().frame(program.key, pc) {
             None => false,
             Some(Mapped::At(_)) => true,
             Some(Mapped::Outside(UNKNOWN_SIZE)) if view.is_unsettled(pc) => true,
             Some(Mapped::Outside(known)) => known == size && view.frame(pc).is_none(),
         };
-        let lacks_runtime = |(_, key)| key != NO_RUNTIME && self.cache.programs.find(key).is_none();
-        let is_current = is_current && !self.cache.program(program.key).is_some_and(lacks_runtime);
+        let lacks_runtime =
+            |(_, key)| key != NO_RUNTIME && self.cache.read().tables.programs.find(key).is_none();
+        let is_current =
+            is_current && !self.cache.read().program(program.key).is_some_and(lacks_runtime);
         for _ in 0..MOST_TRIES_TO_PUBLISH {
             if is_current || !view.refresh() {
                 return;
@@ -141,7 +144,7 @@ impl Walker {
     }
 
     fn rule(&mut self, frame: Frame, contents: &Contents) -> u64 {
-        if let Some(rule) = self.cache.rule(frame) {
+        if let Some(rule) = self.cache.read().rule(frame) {
             return rule;
         }
         let without_rules = |reason| vec![row(0, Rule::frame_pointer(reason).pack())];
@@ -154,7 +157,7 @@ impl Walker {
         };
         self.cache
             .write_rules(frame, &rows.unwrap_or_else(|| without_rules(Reason::FileOutOfReach)));
-        self.cache.rule(frame).unwrap_or(Rule::of_kind(Kind::Unsupported).pack())
+        self.cache.read().rule(frame).unwrap_or(Rule::of_kind(Kind::Unsupported).pack())
     }
 
     fn make_rows(&mut self, frame: Frame, file: &Arc<CodeFile>) -> Vec<u64> {

@@ -17,6 +17,7 @@ use bytemuck::Pod;
 use memmap2::{Mmap, MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
+use profiler_common::cache::{Block, Blocks};
 use profiler_common::call::Histogram;
 use profiler_common::control::{CpuStatus, Description, Shared};
 use profiler_common::settings::PIDS_PER_BLOCK;
@@ -29,6 +30,8 @@ use rustix::param::page_size;
 pub unsafe trait AllAtomic {}
 // SAFETY: its fields are atomics, and arrays and structs of them.
 unsafe impl AllAtomic for Shared {}
+// SAFETY: as above.
+unsafe impl AllAtomic for Block {}
 // SAFETY: as above.
 unsafe impl AllAtomic for CpuStatus {}
 // SAFETY: as above.
@@ -58,8 +61,8 @@ impl<T: AllAtomic> SharedArray<T> {
 
     /// Zeroes that no kernel reads.
     #[cfg(test)]
-    pub fn anonymous() -> Self {
-        let memory = memmap2::MmapMut::map_anon(size_of::<T>()).unwrap().into();
+    pub fn anonymous(len: usize) -> Self {
+        let memory = memmap2::MmapMut::map_anon(len * size_of::<T>()).unwrap().into();
         Self { memory, stride: size_of::<T>(), values: PhantomData }
     }
 
@@ -79,6 +82,12 @@ impl<T: AllAtomic> SharedArray<T> {
 
     pub fn len(&self) -> usize {
         self.memory.len() / self.stride
+    }
+}
+
+impl Blocks for &SharedArray<Block> {
+    fn block(&self, index: u32) -> Option<&Block> {
+        self.get(index as usize)
     }
 }
 
