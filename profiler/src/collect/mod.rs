@@ -36,6 +36,10 @@ const SITE_PAUSE_NS: u64 = 8_000_000;
 /// end the burst.
 const MISS_PAUSE_NS: u64 = 300_000;
 
+/// Messages that come this soon after the last pause would have ended are part of a burst. A lone
+/// message gets no pause, whose end would cost one more wake-up.
+const BURST_GAP_NS: u64 = 3_000_000;
+
 /// Asks for a drain, and a profile that ends with it.
 pub struct Request {
     pub reply: Reply,
@@ -65,6 +69,7 @@ pub struct Collector {
     record_pause_ns: u64,
     records_muted_until_ns: u64,
     copies_muted_until_ns: u64,
+    burst_until_ns: u64,
     /// What has been read since the last drain.
     pending: Drain,
     drains: u64,
@@ -97,6 +102,7 @@ impl Collector {
             },
             records_muted_until_ns: 0,
             copies_muted_until_ns: 0,
+            burst_until_ns: 0,
             pending: Drain::default(),
             drains: 0,
             last_drain_ns: 0,
@@ -230,7 +236,11 @@ impl Collector {
         if !messages.is_empty() {
             let are_sites = messages.iter().all(|it| matches!(it, Message::Site(_)));
             let pause_ns = if are_sites { SITE_PAUSE_NS } else { MISS_PAUSE_NS };
-            self.copies_muted_until_ns = clock::now_ns() + pause_ns;
+            let now_ns = clock::now_ns();
+            if now_ns < self.burst_until_ns {
+                self.copies_muted_until_ns = now_ns + pause_ns;
+            }
+            self.burst_until_ns = now_ns + pause_ns + BURST_GAP_NS;
         }
         self.unwinder.queue.add_messages(messages);
         self.kernel.rings.read_stacks(|stack| self.pending.new_stacks.push(stack.into()));

@@ -77,8 +77,11 @@ impl Queue {
     }
 
     pub fn add_messages(&self, messages: Vec<Message>) {
-        for message in messages {
-            self.change(|waiting| {
+        if messages.is_empty() {
+            return;
+        }
+        self.change(|waiting| {
+            for message in messages {
                 let job = match message {
                     Message::Function(report, line_table) => Job::Function(report, line_table),
                     Message::Site(site) => Job::Site(site),
@@ -92,8 +95,8 @@ impl Queue {
                     }
                 };
                 waiting.in_order.push_back(job);
-            });
-        }
+            }
+        });
     }
 
     pub fn add_sleepers(&self, walks: Vec<UnfinishedWalk>) {
