@@ -92,6 +92,11 @@ impl Workload {
         Self { command, rounds, peer: None, least_named_percent: 99.0, is_named }
     }
 
+    fn start(&self, rounds: &str) -> Result<Background> {
+        let mut program = command(self.command.get_program());
+        Background::start_until_ready(program.args(self.command.get_args()).arg(rounds))
+    }
+
     fn with_jit(command: Command) -> Self {
         let is_named = |stack: &Stack| !stack.mentions("[unnamed jit code]");
         Self { command, rounds: 3500, peer: None, least_named_percent: 98.0, is_named }
@@ -99,8 +104,7 @@ impl Workload {
 }
 
 /// Each tool attaches as the work begins, so our shares include the time to warm up.
-fn measure(bench: &Bench, sheet: &mut Sheet, mut workload: Workload) -> Result<()> {
-    workload.command.arg(bench.scaled(workload.rounds));
+fn measure(bench: &Bench, sheet: &mut Sheet, workload: Workload) -> Result<()> {
     let mut turns = vec![
         (OURS, Tool::Ours, &[][..]),
         (NATIVE, Tool::Ours, &["--frames=native"]),
@@ -109,7 +113,7 @@ fn measure(bench: &Bench, sheet: &mut Sheet, mut workload: Workload) -> Result<(
     turns.extend(workload.peer.map(|(peer, _)| (peer.name(), peer, &[][..])));
     turns.extend(bench.beside.is_some().then_some((Tool::Beside.name(), Tool::Beside, &[][..])));
     for &(subject, tool, our_flags) in turns.iter().cycle().skip(bench.turn).take(turns.len()) {
-        let mut program = Background::start_until_ready(&mut workload.command)?;
+        let mut program = workload.start(&bench.scaled(workload.rounds))?;
         let job = Job::new(Subject::Pid(program.0.id(), LONGEST), Product::Folded);
         let run = Recording::make(bench, tool, &Job { our_flags, ..job })?;
         let seconds = program.read_line()?.trim().parse().context("the program gave no time")?;
@@ -122,19 +126,23 @@ fn measure(bench: &Bench, sheet: &mut Sheet, mut workload: Workload) -> Result<(
                 .map_or(RatioAtMost(2.0, NATIVE), |(peer, most)| RatioAtMost(most, peer.name()));
             sheet.metric("the tool's CPU time, s", &[target]).add(subject, run.usage.cpu_seconds);
         }
-        if tool.has_stats() && subject != NATIVE {
-            let named = percent(
-                &run.folded(),
-                |_| true,
-                |it| it.reaches_root() && (workload.is_named)(it),
-            )?;
-            for (metric, least, value) in [
-                ("whole, with their script frames named, %", workload.least_named_percent, named),
-                ("samples counted in the kernel, %", 97.0, run.stat_percent("counted_in_kernel")?),
-            ] {
-                sheet.metric(metric, &[AtLeast(least)]).add(subject, value);
-            }
-        }
     }
-    Ok(())
+    measure_shares(bench, sheet, &workload)
+}
+
+/// This program does not end, since the samples of its exit would have none of its frames.
+fn measure_shares(bench: &Bench, sheet: &mut Sheet, workload: &Workload) -> Result<()> {
+    let program = workload.start(&(100 * workload.rounds).to_string())?;
+    let job = Job::new(Subject::Pid(program.0.id(), bench.seconds(5.0)), Product::Folded);
+    bench.compare(sheet, &[Tool::Ours], &job, |sheet, tool, run| {
+        let is_good = |stack: &Stack| stack.reaches_root() && (workload.is_named)(stack);
+        let named = percent(&run.folded(), |_| true, is_good)?;
+        for (metric, least, value) in [
+            ("whole, with their script frames named, %", workload.least_named_percent, named),
+            ("samples counted in the kernel, %", 97.0, run.stat_percent("counted_in_kernel")?),
+        ] {
+            sheet.metric(metric, &[AtLeast(least)]).add(tool.name(), value);
+        }
+        Ok(())
+    })
 }
