@@ -75,7 +75,7 @@ pub struct SamplingArgs {
     /// Leave out waits for work: condition variables, joins, epoll, accept and the like
     #[arg(long, help_heading = SAMPLING)]
     hide_idle: bool,
-    /// Kernel memory for counts, rings, open waits and heap blocks, as in 32M [default: fitted to the rate and the CPUs]
+    /// Kernel memory for counts, rings, open waits and heap blocks, as in 32M [default: fitted to the job and the CPUs]
     #[arg(long, value_name = "SIZE", value_parser = values::size, help_heading = SAMPLING)]
     buffer_size: Option<u64>,
     /// Record on an old kernel whose code cannot be checked, though reading a stack may lock it up
