@@ -22,6 +22,7 @@ pub const NO_RUNTIME: u64 = 0;
 /// The start, end and bias of each executable mapping follow the header.
 pub const WORDS_PER_MAPPING: u32 = 3;
 pub const MAX_MAPPINGS: usize = 1 << 12;
+const DESCRIPTION_WORDS: usize = size_of::<Description>() / 8;
 const WAYS: usize = 4;
 const SETS: usize = 2048;
 
@@ -186,9 +187,12 @@ impl<B: Blocks> Cache<'_, B> {
     pub fn describe_runtime(&self, runtime_key: u64, description: &mut Description) -> bool {
         let Some((entry, run)) = self.tables.programs.find(runtime_key) else { return false };
         let Some(block) = self.block_of(run) else { return false };
-        description.runtime = block.word(run.first());
-        for (word, index) in description.words.iter_mut().zip(1..) {
-            *word = block.word(run.first() + index);
+        // One bound for all the words makes the code half as long.
+        let first = (run.first() as usize % BLOCK_WORDS).min(BLOCK_WORDS - DESCRIPTION_WORDS);
+        let Some(words) = block.0[first..].first_chunk::<DESCRIPTION_WORDS>() else { return false };
+        description.runtime = words[0].peek();
+        for (word, source) in description.words.iter_mut().zip(&words[1..]) {
+            *word = source.peek();
         }
         entry.still_holds(runtime_key, run)
     }

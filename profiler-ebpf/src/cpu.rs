@@ -40,10 +40,14 @@ pub struct Scratch {
     pub progress: u64,
     pub copying: Copying,
     pub window: Window,
-    pub memo: Memo,
     pub script: Workspace,
     pub miss: Miss,
+    pub memo: Memo,
 }
+
+// An instruction's offset has 16 bits. A field beyond that takes three instructions to reach, and
+// those of a walk are used at every step.
+const _: () = assert!(core::mem::offset_of!(Scratch, miss.stack.frames) <= i16::MAX as usize);
 
 /// Only programs that run with interrupts off write this, each on the CPU that it belongs to.
 #[repr(C)]
