@@ -45,7 +45,7 @@ use rings::Ring;
 pub use rings::{Message, Rings, UnfinishedWalk};
 pub use runtimes::{RuntimeLoader, RuntimePrograms};
 use sizes::Sizes;
-pub use sys::{SharedArray, ask_for_short_slices};
+pub use sys::{SharedArray, ask_for_short_slices, release_free_memory};
 pub use waits::Waits;
 
 type PidMarks = SharedArray<[AtomicU8; PIDS_PER_BLOCK as usize]>;
@@ -149,8 +149,6 @@ impl Kernel {
             Ring { messages: programs.take_ring("COPIES")?, capacity: sizes.copy_ring_bytes },
         );
         let events = Events::open(plan, tick, sizes.record_ring_bytes as usize)?;
-        // Parsing the object took megabytes that nothing else on this thread would reuse.
-        sys::release_free_memory();
         let buffer_bytes = sizes.total_bytes(cpus);
         let (log, programs) = (programs.take_log()?, Arc::new(Mutex::new(Some(programs))));
         Ok((

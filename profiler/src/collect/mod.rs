@@ -133,6 +133,8 @@ impl Collector {
     ) -> Result<()> {
         crate::bpf::ask_for_short_slices()
             .unwrap_or_else(|error| log::debug!("sched_setattr: {error}"));
+        // Parsing the eBPF object took megabytes that nothing else on this thread would reuse.
+        crate::bpf::release_free_memory();
         let mut next_drain_ns = clock::now_ns() + interval.as_nanos() as u64;
         loop {
             let due_ns = slices.as_ref().map_or(next_drain_ns, |it| it.due_ns.min(next_drain_ns));
