@@ -4,7 +4,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use profiler_tests::{
-    Folded, Running, Workload, assert_within_verifier_budget, record, succeed, workloads_dir,
+    Folded, Running, Workload, assert_within_verifier_budget, profiler, record, succeed,
+    workloads_dir,
 };
 use serde_json::json;
 
@@ -102,7 +103,10 @@ fn loops_recursion_and_lambdas() {
 fn prologues_epilogues_and_stubs_keep_their_callers() {
     on_each_java(|java| {
         for flags in [&[][..], &["-Xint"], &["-XX:TieredStopAtLevel=3"]] {
-            let folded = record_main(java, flags, &["stubs"], &[]);
+            // The JVM records no position at a call of a stub, so an inlined caller would not show.
+            let whole =
+                ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,shop.Shapes::count"];
+            let folded = record_main(java, &[&whole, flags].concat(), &["stubs"], &[]);
             assert_mostly(&folded, 96.0, "shop.Shapes.main;shop.Shapes.repeat;*;shop.Shapes.count");
             if flags.is_empty() {
                 folded.assert_at_least(1.0, "shop.Shapes.count;shop.Shapes$$Lambda.value");
@@ -178,7 +182,12 @@ fn threads_that_were_parked_before_the_recording() {
 fn code_that_is_unloaded_never_lends_its_name() {
     on_each_java(|java| {
         let flags = ["-XX:ReservedCodeCacheSize=4m", "-XX:+UseSerialGC", "-Xmx32m"];
-        let folded = attach("4", &run(java, &flags, &["shop.Churn"]), &[]).folded;
+        let dir = tempfile::tempdir().unwrap();
+        let [saved, later] = ["all.pb.gz", "later.folded"].map(|name| dir.path().join(name));
+        attach("4", &run(java, &flags, &["shop.Churn"]), &["-o", saved.to_str().unwrap()]);
+        // The first samples are walked late, from copies, which cannot show that a class has gone.
+        succeed(profiler().args(["report", "--since=+500ms", "-o"]).args([&later, &saved]));
+        let folded = Folded::parse(&std::fs::read_to_string(later).unwrap());
         let classes = |frames: &[String]| numbers_after(&["shop.Churn$Gen"], frames);
         let generated = folded.filter(|frames| !classes(frames).is_empty());
         let wrong = generated.filter(|frames| {

@@ -12,6 +12,7 @@ public final class Shares {
   private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
   private static final double[] CLOCKS = new double[3];
   private static long lapStart;
+  private static long dice = 1;
   private static volatile long sink = 1;
 
   private Shares() {}
@@ -48,8 +49,12 @@ public final class Shares {
     lap(2);
   }
 
+  /** Their lengths vary, since rounds of one length can fall in step with the ticks. */
   static void rounds(long count, long tenth) {
-    for (long done = 0; done < count; done++) round(tenth);
+    for (long done = 0; done < count; done++) {
+      dice = dice * 75 % 65_537;
+      round(tenth / 2 + tenth * dice / 65_537);
+    }
   }
 
   public static void main(String[] args) throws IOException {
@@ -59,6 +64,7 @@ public final class Shares {
     rounds(20, 100_000);
     System.out.println("ready");
     if (args.length > 0) {
+      dice = 1;
       long start = System.nanoTime();
       rounds(Long.parseLong(args[0]), 100_000);
       System.out.println((System.nanoTime() - start) / 1e9);

@@ -4,6 +4,7 @@
 const clocks = [0, 0, 0];
 let lapStart = 0;
 let sink = 1;
+let dice = 1;
 
 class Till {
   sixty(value, tenth) {
@@ -44,8 +45,12 @@ function round(tenth) {
   lap(2);
 }
 
+// Their lengths vary, since rounds of one length can fall in step with the ticks.
 function rounds(count, tenth) {
-  for (let done = 0; done < count; done++) round(tenth);
+  for (let done = 0; done < count; done++) {
+    dice = (dice * 75) % 65_537;
+    round((tenth * (0.5 + dice / 65_537)) | 0);
+  }
 }
 
 function forEver() {
@@ -59,6 +64,7 @@ while (performance.now() < warm) rounds(10, 20);
 rounds(5, 100_000);
 console.log("ready");
 if (process.argv[2]) {
+  dice = 1;
   const start = performance.now();
   rounds(Number(process.argv[2]), 100_000);
   console.log((performance.now() - start) / 1e3);
