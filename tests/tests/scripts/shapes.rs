@@ -100,7 +100,10 @@ fn in_perl() {
         assert_shape(build, &folded, "method", "main::method;List::Util::maxstr");
         assert_shape(build, &folded, "sorting", "main::sorting;sort;main::work");
         if has_threads {
-            assert_mostly_in(&folded.with("start_thread"), 85.0, "main::in_thread;main::work");
+            // Only libc's debug file names `start_thread`, and the later releases come without it.
+            let is_main = |frames: &[String]| frames.iter().any(|it| it == "__libc_start_main");
+            let in_threads = of_shape(&folded, "threads").filter(|frames| !is_main(frames));
+            assert_mostly_in(&in_threads, 85.0, "main::in_thread;main::work");
         }
     });
 }
