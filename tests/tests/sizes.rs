@@ -58,16 +58,11 @@ fn taken_by(pid: u32) -> Taken {
     }
 }
 
-/// The profiler sizes everything for `cpus`. All are CPU 0 or 1, so it opens the events of that
-/// many at once, and then keeps those of two.
+/// With fewer descriptors than it will need, unless it raises its own limit.
 fn on_a_machine_of(cpus: usize) -> Command {
-    let script = r#"for list in online possible; do
-            copy=$(mktemp) && echo "$1" >"$copy" && shift &&
-            mount --bind "$copy" /sys/devices/system/cpu/$list && rm "$copy" || exit
-        done; ulimit -Sn 256 && exec "$@""#;
-    let (online, possible) = (vec!["0-1"; cpus / 2].join(","), format!("0-{}", cpus - 1));
-    let mut command = Command::new("unshare");
-    command.args(["--mount", "sh", "-c", script, "sh", &online, &possible]).arg(profiler_path());
+    let mut command = Command::new("prlimit");
+    command.args(["--nofile=256:", "unshare", "--mount"]).arg(workloads_dir().join("cpus.sh"));
+    command.arg(cpus.to_string()).arg(profiler_path());
     command
 }
 
@@ -83,8 +78,10 @@ fn one_small_program_takes_about_5_mb() {
 
 #[test]
 fn at_256_cpus_each_takes_less_than_perfs_ring() {
-    let taken = record_split(on_a_machine_of(256), &["--children"]);
+    // Two CPUs take the ticks of all. From 128 Hz, the maps are at their largest.
+    let taken = record_split(on_a_machine_of(256), &["--children", "-F131"]);
+    assert_eq!(taken.rings, 256, "{taken:?}");
     assert!(taken.map_mb > 50.0, "it was not sized for 256 CPUs: {taken:?}");
     assert!(taken.map_mb / 256.0 + taken.ring_mb < 0.55, "{taken:?}");
-    assert!(taken.descriptors < 64, "{taken:?}");
+    assert!(taken.descriptors < 2 * 256 + 64, "{taken:?}");
 }

@@ -1,6 +1,6 @@
 //! Each CPU's perf events: one that samples, and one that reports changes to processes.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -27,7 +27,7 @@ pub struct Events {
     plan: Plan,
     program: Option<ProgramFd>,
     ring_bytes: usize,
-    cpus: BTreeMap<u32, CpuEvents>,
+    cpus: Vec<CpuEvents>,
     /// It stays open, so that the thread which reads the rings never opens a file.
     online_list: File,
     /// Records from after the last read began. An earlier one may still be on its way.
@@ -42,10 +42,21 @@ pub struct Events {
 }
 
 struct CpuEvents {
+    cpu: u32,
     sampler: Option<OwnedFd>,
     reporter: OwnedFd,
     ring: PerfRing,
     enabled_ns: u64,
+}
+
+impl CpuEvents {
+    /// Those of a CPU that went offline stay dead even when it returns: their clock stops.
+    fn have_run_for(&mut self, elapsed_ns: u64) -> bool {
+        let mut reading = [0u64; 2];
+        let _ = rustix::io::read(&self.reporter, bytemuck::bytes_of_mut(&mut reading));
+        let before = std::mem::replace(&mut self.enabled_ns, reading[1]);
+        reading[1].saturating_sub(before) > elapsed_ns / 2
+    }
 }
 
 #[derive(Debug)]
@@ -72,7 +83,7 @@ impl Events {
             plan: plan.clone(),
             program,
             ring_bytes,
-            cpus: BTreeMap::new(),
+            cpus: Vec::new(),
             online_list: open_online_list()?,
             held_back: Vec::new(),
             bytes: Vec::new(),
@@ -95,7 +106,7 @@ impl Events {
     fn open_cpus(&mut self, cpus: &[u32]) -> Result<()> {
         let (wanted, least) = (self.ring_bytes, SMALLEST_RING_BYTES.max(page_size()));
         self.cpus = loop {
-            match cpus.iter().map(|&cpu| Ok((cpu, self.open_cpu(cpu)?))).collect::<Result<_>>() {
+            match cpus.iter().map(|&cpu| self.open_cpu(cpu)).collect::<Result<_>>() {
                 Err(error) if error.is::<RingRefused>() && self.ring_bytes > least => {
                     self.ring_bytes /= 2;
                 }
@@ -130,7 +141,7 @@ impl Events {
                 .context("cannot attach to a perf event")?;
             sampler = Some(opened);
         }
-        Ok(CpuEvents { sampler, reporter, ring, enabled_ns: 0 })
+        Ok(CpuEvents { cpu, sampler, reporter, ring, enabled_ns: 0 })
     }
 
     /// When [`Self::vary_period`] next has something to do.
@@ -144,7 +155,7 @@ impl Events {
         let is_due = clock::now_ns() >= self.next_change_ns();
         let Some(dither) = self.dither.as_mut().filter(|_| is_due) else { return };
         dither.advance();
-        for sampler in self.cpus.values().filter_map(|events| events.sampler.as_ref()) {
+        for sampler in self.cpus.iter().filter_map(|events| events.sampler.as_ref()) {
             // The events of a CPU that has gone offline refuse.
             let _ = sys::set_period(sampler, dither.period_ns());
         }
@@ -152,7 +163,7 @@ impl Events {
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.cpus.values().map(|events| events.reporter.as_fd())
+        self.cpus.iter().map(|events| events.reporter.as_fd())
     }
 
     /// Every change up to this time has been read.
@@ -164,7 +175,7 @@ impl Events {
         let now = clock::now_ns();
         let mut lost_since_ns = self.lost_since_ns.take();
         let mut records = std::mem::take(&mut self.held_back);
-        for CpuEvents { ring, .. } in self.cpus.values_mut() {
+        for CpuEvents { ring, .. } in &mut self.cpus {
             self.bytes.clear();
             ring.take(&mut self.bytes);
             // The kernel reports a loss only with the next record that fits, which can be too late.
@@ -193,25 +204,18 @@ impl Events {
         Changes { records, lost_since_ns }
     }
 
-    /// Opens events on CPUs that have come online. Those of a CPU that went offline stay dead even
-    /// when it returns, which shows as a clock that has stopped.
+    /// Opens events on CPUs that have come online, or have gone and come back.
     pub fn follow_hotplug(&mut self) {
-        let now = clock::now_ns();
-        let elapsed = now - self.checked_ns;
+        let elapsed_ns = clock::now_ns() - self.checked_ns;
         let Ok(online) = read_cpu_list(&self.online_list) else { return };
-        for cpu in online {
-            if let Some(events) = self.cpus.get_mut(&cpu) {
-                let mut reading = [0u64; 2];
-                let _ = rustix::io::read(&events.reporter, bytemuck::bytes_of_mut(&mut reading));
-                let before = std::mem::replace(&mut events.enabled_ns, reading[1]);
-                if reading[1].saturating_sub(before) > elapsed / 2 {
-                    continue;
-                }
-            }
+        let online = BTreeSet::from_iter(online);
+        self.cpus.retain_mut(|it| !online.contains(&it.cpu) || it.have_run_for(elapsed_ns));
+        let covered = BTreeSet::from_iter(self.cpus.iter().map(|events| events.cpu));
+        for &cpu in online.difference(&covered) {
             match self.open_cpu(cpu) {
                 Ok(events) => {
                     log::debug!("CPU {cpu} came online");
-                    self.cpus.insert(cpu, events);
+                    self.cpus.push(events);
                     self.lost_since_ns = Some(self.read_until_ns);
                 }
                 Err(error) => log::debug!("CPU {cpu}: {error:#}"),

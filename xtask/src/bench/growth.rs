@@ -1,4 +1,4 @@
-//! Scenarios that compare the cost of some work with that of a tenth of it.
+//! Scenarios that compare the cost of some work with that of a small part of it.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Bench;
 use super::calls::build_loops;
-use super::process::{Background, Usage};
+use super::process::{Background, KernelUse, Usage, thread_seconds};
 use super::recording::Recording;
 use super::sheet::Target::RatioAtMost;
 use super::sheet::{OURS, Sheet};
@@ -68,6 +68,32 @@ pub fn features(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
             let share = percent(&run.folded(), |_| true, |stack| stack.mentions(frame))?;
             ensure!(share > 50.0, "{what}: {frame} is in only {share}% of the profile");
             note(sheet, what, subject, run.usage);
+        }
+    }
+    Ok(())
+}
+
+pub fn cpus(bench: &Bench, sheet: &mut Sheet) -> Result<()> {
+    const TWO: &str = "ours, on 2 CPUs";
+    let target =
+        Background::start(command(bench.file("known")).args(["maze", "9999999", "8", "28"]))?;
+    for (subject, cpus) in [(TWO, "2"), (OURS, "256")] {
+        let mut profiler = command("unshare");
+        profiler.args(["--mount", "tests/workloads/cpus.sh", cpus]).arg(&bench.profiler);
+        // Two CPUs take the ticks of all. From 128 Hz, the maps for 256 are at their largest.
+        profiler.args(["-q", "-F131", "--children", "-o", &bench.file("cpus.folded")]);
+        let profiler = Background::start(profiler.arg(format!("--pid={}", target.0.id())))?;
+        let (pid, span) = (profiler.0.id(), bench.seconds(10.0));
+        std::thread::sleep(Duration::from_secs(3));
+        let before = thread_seconds(pid, |_| true)?;
+        std::thread::sleep(span);
+        let share = (thread_seconds(pid, |_| true)? - before) / span.as_secs_f64();
+        for (metric, value) in [
+            ("CPU time for each second, with its drain, ms", 1000.0 * share),
+            ("kernel memory, MB", KernelUse::of(pid)?.memory_mb),
+            ("descriptors", std::fs::read_dir(format!("/proc/{pid}/fd"))?.count() as f64),
+        ] {
+            sheet.metric(metric, &[RatioAtMost(128.0, TWO)]).add(subject, value);
         }
     }
     Ok(())

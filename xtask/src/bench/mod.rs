@@ -36,7 +36,7 @@ use tools::{Job, Tool};
 /// Adds one run's figures to the sheet.
 type Scenario = fn(&Bench, &mut Sheet) -> Result<()>;
 
-const SCENARIOS: [(&str, &str, Scenario); 32] = [
+const SCENARIOS: [(&str, &str, Scenario); 33] = [
     ("maze", "a million call paths, 28 calls deep", answers::maze),
     ("deep", "one call path, 500 calls deep", answers::deep),
     ("short-lived", "300 processes of 10 ms, whole and named", answers::short_lived),
@@ -73,6 +73,7 @@ const SCENARIOS: [(&str, &str, Scenario); 32] = [
         "ten times the script functions, calls and live allocations",
         growth::features,
     ),
+    ("growth-cpus", "the sizes and events of 256 CPUs, against those of 2", growth::cpus),
     ("switches", "perf bench sched in each mode", scaling::switches),
     ("day", "report on a day of the agent's files", day::day),
     (

@@ -47,6 +47,19 @@ impl Usage {
     }
 }
 
+/// The CPU time so far of a process's living threads, chosen by name.
+pub fn thread_seconds(pid: u32, is_chosen: fn(&str) -> bool) -> Result<f64> {
+    let mut nanos = 0.0;
+    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let task = task?.path();
+        if fs::read_to_string(task.join("comm")).is_ok_and(|name| is_chosen(name.trim_end())) {
+            let times = fs::read_to_string(task.join("schedstat"))?;
+            nanos += times.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+    }
+    Ok(nanos / 1e9)
+}
+
 /// A child that gets SIGTERM on drop.
 pub struct Background(pub Child);
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::Bench;
-use super::process::{Background, KernelUse, MB};
+use super::process::{Background, KernelUse, MB, thread_seconds};
 use super::sheet::Target::{AtMost, RatioAtMost};
 use super::sheet::{OURS, Sheet};
 use super::stacks::percent;
@@ -141,14 +141,7 @@ fn cpu_seconds(pid: u32) -> Result<f64> {
 }
 
 fn naming_seconds(pid: u32) -> Result<f64> {
-    let mut nanos = 0.0;
-    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
-        let task = task?.path();
-        if fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "naming\n") {
-            nanos += number(&fs::read_to_string(task.join("schedstat"))?, 0)?;
-        }
-    }
-    Ok(nanos / 1e9)
+    thread_seconds(pid, |name| name == "naming")
 }
 
 fn number(text: &str, index: usize) -> Result<f64> {
