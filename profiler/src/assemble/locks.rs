@@ -1,5 +1,7 @@
 //! Gives each lock that was waited for a name.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use profiler_common::count::{Labels, State};
 
@@ -23,7 +25,7 @@ impl LockNames {
         kind: &str,
         batch: &Batch,
         naming: &mut Naming,
-    ) -> Box<str> {
+    ) -> Arc<str> {
         let address = labels.circumstances.lock;
         if labels.leaf.state() == State::Lock {
             let kind = kind.trim_matches(['[', ']']);
@@ -37,7 +39,7 @@ impl LockNames {
             };
         }
         if address == 0 {
-            return Box::default();
+            return Arc::default();
         }
         let variable = batch.locks_in_files.get(&(pid, address)).and_then(|&(code, address)| {
             let look_up = || {

@@ -10,6 +10,7 @@ mod heap;
 mod links;
 mod lockup;
 mod names;
+mod object;
 mod plan;
 mod probes;
 mod programs;

@@ -102,6 +102,12 @@ impl Plan {
         !self.uprobes.is_empty() || self.heap.is_some()
     }
 
+    /// Whether every sample comes from a perf event.
+    pub fn needs_only_ticks(&self) -> bool {
+        let has_tracepoints = !self.tracepoints.is_empty() || self.counted_tracepoint.is_some();
+        !(has_tracepoints || self.follows_waits || self.kprobe.is_some() || self.has_uprobes())
+    }
+
     pub fn linking(&self) -> Linking {
         self.heap.map_or(Linking::Events, |heap| heap.linking)
     }

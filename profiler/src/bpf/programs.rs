@@ -18,7 +18,7 @@ use profiler_common::wait::Overflow;
 use super::links::{Linking, Relinked};
 use super::sizes::Sizes;
 use super::sys::{self, AllAtomic, HashTable, SharedArray};
-use super::{Plan, Tracepoint, btf, features};
+use super::{Plan, Tracepoint, btf, features, object};
 
 const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -79,7 +79,8 @@ impl Programs {
         ] {
             loader.map_max_entries(name, size as u32);
         }
-        let mut ebpf = loader.load(crate::arch::PROGRAMS).context("cannot create the eBPF maps")?;
+        let mut ebpf =
+            loader.load(&object::fitted_to(plan)?).context("cannot create the eBPF maps")?;
 
         let names = ebpf.map_mut("NAME_MARKS").context("no map NAME_MARKS")?;
         let mut names = HashMap::<_, [u64; 2], u8>::try_from(names)?;

@@ -81,7 +81,7 @@ pub fn read(json: &str, options: &Options, warnings: &mut Warnings) -> Result<Pr
                 part.unit
             ),
         };
-        let comm = if file.profiles.len() > 1 { part.name.as_str().into() } else { Box::default() };
+        let comm = if file.profiles.len() > 1 { part.name.as_str() } else { "" }.into();
         let thread = reader.stacks.thread(Thread { comm, ..Thread::default() })?;
         (reader.samples(part, thread, scale).and_then(|()| reader.events(part, thread, scale)))
             .with_context(|| format!("profile {number}"))?;

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -40,15 +41,15 @@ pub fn id_of(path: &Path) -> Result<u64> {
 /// Looks through the tree rather than at a process, which may have gone or moved.
 #[derive(Default)]
 pub struct Paths {
-    by_id: HashMap<u64, Box<str>>,
+    by_id: HashMap<u64, Arc<str>>,
     /// The scan before, for the last samples of a group that has just ended.
-    earlier: HashMap<u64, Box<str>>,
+    earlier: HashMap<u64, Arc<str>>,
     scanned: Option<Instant>,
 }
 
 impl Paths {
     /// Empty for a group that no longer exists.
-    pub fn get(&mut self, id: u64) -> Box<str> {
+    pub fn get(&mut self, id: u64) -> Arc<str> {
         if id != 0
             && self.known(id).is_none()
             && self.scanned.is_none_or(|at| at.elapsed() > SCAN_INTERVAL)
@@ -66,7 +67,7 @@ impl Paths {
     }
 }
 
-fn scan(mount: &Path) -> HashMap<u64, Box<str>> {
+fn scan(mount: &Path) -> HashMap<u64, Arc<str>> {
     let mut paths = HashMap::from_iter(mount.metadata().map(|root| (root.ino(), "/".into())));
     let mut pending = vec![PathBuf::new()];
     while let Some(parent) = pending.pop() {

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
@@ -15,7 +16,7 @@ const HEAVIEST_KEPT: usize = 200;
 /// An id that is dropped once stays dropped, so that every id that is left has all its samples.
 #[derive(Default)]
 pub struct Crowd {
-    processes: HashSet<(u32, Box<str>)>,
+    processes: HashSet<(u32, Arc<str>)>,
     threads: HashSet<(u32, u32)>,
     /// The number of samples that the last merge left.
     settled: usize,
@@ -32,7 +33,7 @@ impl Crowd {
         if self.is_empty() {
             thread
         } else if self.processes.contains(&process_key(&thread)) {
-            Thread { pid: 0, tid: 0, cgroup: Box::default(), ..thread }
+            Thread { pid: 0, tid: 0, cgroup: Arc::default(), ..thread }
         } else if self.threads.contains(&thread_key(&thread)) {
             Thread { tid: 0, ..thread }
         } else {
@@ -58,7 +59,7 @@ impl Crowd {
     }
 }
 
-fn process_key(thread: &Thread) -> (u32, Box<str>) {
+fn process_key(thread: &Thread) -> (u32, Arc<str>) {
     (thread.pid, thread.comm.clone())
 }
 

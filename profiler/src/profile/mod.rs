@@ -24,6 +24,7 @@ mod view;
 pub mod waits;
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytemuck::NoUninit;
@@ -331,18 +332,21 @@ pub struct Line {
 }
 
 /// Whose sample it is, and in which call and on which lock. What is not known is 0 or empty.
+///
+/// One is looked up for every count. An empty `Box<str>` points nowhere, which makes comparing it
+/// slow with AVX-512, so the strings are `Arc`s.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
     /// The process's name. Where it is empty, the sample has no root frames.
-    pub comm: Box<str>,
-    pub name: Box<str>,
+    pub comm: Arc<str>,
+    pub name: Arc<str>,
     /// The cgroup v2 path, as in `/system.slice/ssh.service`.
-    pub cgroup: Box<str>,
+    pub cgroup: Arc<str>,
     pub call: Option<Call>,
     /// The lock that was waited for, as in `queue_lock`, `0x7f12345678 in pid 42` or `rwsem 3f2a91`.
-    pub lock: Box<str>,
+    pub lock: Arc<str>,
     /// Only the samples of a [`Ledger`] have one.
     pub flow: Option<Flow>,
 }

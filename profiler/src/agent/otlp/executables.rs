@@ -2,13 +2,14 @@
 //! bytes, comes from the link or script that was run, and can be changed.
 
 use std::fs;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::profile::{Profile, StackId, Thread, file_name};
 
 /// The key is a pid and a process's name, since one pid can run several programs in a window.
-pub struct Executables(HashMap<(u32, Box<str>), String>);
+pub struct Executables(HashMap<(u32, Arc<str>), String>);
 
 impl Executables {
     pub fn of(window: &Profile) -> Self {
@@ -34,7 +35,7 @@ impl Executables {
     }
 }
 
-fn key(thread: &Thread) -> (u32, Box<str>) {
+fn key(thread: &Thread) -> (u32, Arc<str>) {
     (thread.pid, thread.comm.clone())
 }
 
