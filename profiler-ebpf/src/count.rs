@@ -46,17 +46,28 @@ pub fn hash(labels: &Labels) -> u64 {
     labels.hash() ^ if has_circumstances { labels.circumstances.hash() } else { 0 }
 }
 
-/// Counts one admitted sample of the current task, under the stack that it has now. Any time that
-/// was `stolen` from the task goes under that stack too.
+pub struct Moment {
+    pub weight: u64,
+    /// Time that was taken from the task. It goes under the same stack.
+    pub stolen: u64,
+    pub may_be_in_call: bool,
+}
+
+/// Counts one admitted sample of the current task, under the stack that it has now.
 #[inline(always)]
-pub fn moment(source: &impl Source, cpu: &Cpu, task: Task, ids: Ids, weight: u64, stolen: u64) {
+pub fn moment(source: &impl Source, cpu: &Cpu, task: Task, ids: Ids, moment: Moment) {
+    let Moment { weight, stolen, may_be_in_call } = moment;
     let Some(mut guard) = cpu.enter() else { return lose_nested(cpu, 1, weight + stolen) };
     let stack = capture::stack_id(source, &mut guard, task, ids);
     let scratch = &mut *guard.scratch;
     (scratch.key.pid, scratch.key.tid, scratch.key.stack) = (ids.pid(), ids.tid(), stack);
     (scratch.count.count, scratch.count.weight, scratch.count.longest_ns) = (1, weight, 0);
     label(task, &mut scratch.count.labels);
-    add_or_hold(&mut guard);
+    if may_be_in_call {
+        add_or_hold(&mut guard)
+    } else {
+        add(&mut guard)
+    };
     if stolen != 0 {
         let sample = &mut guard.scratch.count;
         (sample.count, sample.weight, sample.labels.leaf.state) = (0, stolen, State::Stolen as u64);

@@ -81,7 +81,7 @@ pub fn assert_within_budget(
 /// As [`assert_within_verifier_budget`], for the programs that native code needs.
 pub fn assert_native_programs_within_budget() {
     let names = assert_within_verifier_budget(&std::process::id().to_string(), |_| true);
-    for walker in ["on_tick", "on_switch", "on_lock_wait", "find_sleepers"] {
+    for walker in ["on_tick", "on_mixed_tick", "on_switch", "on_lock_wait", "find_sleepers"] {
         assert!(names.iter().any(|name| name == walker), "{walker} is not among {names:?}");
     }
     let with_probes = assert_within_budget(&PROBE_FLAGS, &std::process::id().to_string(), |_| true);

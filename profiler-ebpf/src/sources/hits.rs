@@ -71,6 +71,7 @@ fn hit(source: &impl Source, cost_ns: u32) {
         && count::admit_moment(&cpu, task, ids)
     {
         cpu.note_probe_cost(SAMPLE_COST_NS);
-        count::moment(source, &cpu, task, ids, period, 0);
+        let moment = count::Moment { weight: period, stolen: 0, may_be_in_call: true };
+        count::moment(source, &cpu, task, ids, moment);
     }
 }

@@ -6,15 +6,26 @@ use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::PerfEventContext;
 
 use crate::capture::Source;
+use crate::count::Moment;
 use crate::cpu::{Cpu, CpuState};
 use crate::sys::{self, Context, maps, setting};
 use crate::{arch, count, filter, running};
 
+/// It keeps perf from writing the sample to its ring.
+const NO_RECORD: u32 = 0;
+
+/// For a recording of ticks alone. It starts sooner without the code for calls and waits, which the
+/// verifier would read before it dropped it.
 #[perf_event]
 pub fn on_tick(context: PerfEventContext) -> u32 {
-    sample(&context);
-    // Zero keeps perf from writing the sample to its ring.
-    0
+    sample(&context, false);
+    NO_RECORD
+}
+
+#[perf_event]
+pub fn on_mixed_tick(context: PerfEventContext) -> u32 {
+    sample(&context, true);
+    NO_RECORD
 }
 
 impl Source for PerfEventContext {
@@ -35,12 +46,14 @@ impl Source for PerfEventContext {
 }
 
 #[inline(always)]
-fn sample(context: &PerfEventContext) {
+fn sample(context: &PerfEventContext, is_mixed: bool) {
     let Some(cpu) = Cpu::current() else { return };
     let task = sys::current_task();
     let global = task.global_ids();
     let Some(ids) = filter::admit(task, global) else { return };
-    if !count::admit_moment(&cpu, task, ids) {
+    if !is_mixed {
+        cpu.admit(1);
+    } else if !count::admit_moment(&cpu, task, ids) {
         return;
     }
     let (mut weight, mut stolen) = (setting!(tick_ns), 0);
@@ -49,12 +62,12 @@ fn sample(context: &PerfEventContext) {
     } else {
         let now = sys::now_ns();
         estimate_missed(cpu.state, task.switches() << 32 | u64::from(global.tid()), now);
-        if running::is_kept_by_thread() {
+        if is_mixed && running::is_kept_by_thread() {
             weight = running::take_run_time(&cpu, global, now, task.stolen_from_cpu());
             stolen = running::take_stolen_time(global);
         }
     }
-    count::moment(context, &cpu, task, ids, weight, stolen);
+    count::moment(context, &cpu, task, ids, Moment { weight, stolen, may_be_in_call: is_mixed });
 }
 
 /// The kernel skips ticks while it throttles, and while this CPU is in a map system call. A gap

@@ -98,7 +98,8 @@ impl Kernel {
         if lockup == Lockup::Unknown {
             log::warn!("this kernel could not be checked: {verdict}");
         }
-        let tick = plan.event.as_ref().map(|_| programs.load_for_events("on_tick")).transpose()?;
+        let on_tick = if plan.needs_only_ticks() { "on_tick" } else { "on_mixed_tick" };
+        let tick = plan.event.as_ref().map(|_| programs.load_for_events(on_tick)).transpose()?;
         let iterators = [
             ("find_children", plan.filter.follows_children()),
             ("find_sleepers", plan.follows_waits),

@@ -105,7 +105,8 @@ impl Plan {
     /// Whether every sample comes from a perf event.
     pub fn needs_only_ticks(&self) -> bool {
         let has_tracepoints = !self.tracepoints.is_empty() || self.counted_tracepoint.is_some();
-        !(has_tracepoints || self.follows_waits || self.kprobe.is_some() || self.has_uprobes())
+        let has_probes = self.kprobe.is_some() || self.has_uprobes();
+        !(has_tracepoints || has_probes || self.follows_waits || self.times_calls())
     }
 
     pub fn linking(&self) -> Linking {
