@@ -56,9 +56,11 @@ fn two_of_three_busy_threads_wait_for_the_gil() {
         for mode in ["--mode=off-cpu", "--mode=wall", "--mode=lock"] {
             eprintln!("{mode}");
             let recording = attach(&target, &[mode]);
-            // In musl the native walk stops before it shows who called the wait.
-            if python.is_free_threaded || python.is_on_musl {
+            if python.is_free_threaded {
                 assert_threads(python, &recording, GIL, 0.0, 0.0);
+            } else if python.is_on_musl {
+                // The native walk stops in libc, so the GIL shows only for a moment outside it.
+                assert_threads(python, &recording, GIL, 0.0, 0.05);
             } else {
                 // On a busy machine they also wait for a CPU, and for the one that is next.
                 assert_threads(python, &recording, &format!("Thread.run;*;{GIL}"), 1.2, 3.0);
