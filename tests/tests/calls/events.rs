@@ -26,8 +26,11 @@ fn perf_stat(event: &str, hits: &Workload) -> u64 {
 #[track_caller]
 fn assert_every_hit(recording: &Recording) {
     assert_eq!(recording.folded.total(), 4000, "{}", show(recording));
-    assert_between(&recording.folded, "_start;*;main;often;hit", 3000.0, 3000.0);
-    assert_between(&recording.folded, "_start;*;main;seldom;hit", 1000.0, 1000.0);
+    // Until the kernel has the first rules, hits this fast can fill the ring in a few milliseconds.
+    let cut = recording.folded.mentioning("[truncated: copy ring full]").total() as f64;
+    assert!(cut < 1000.0, "{}", show(recording));
+    assert_between(&recording.folded, "_start;*;main;often;hit", 3000.0 - cut, 3000.0);
+    assert_between(&recording.folded, "_start;*;main;seldom;hit", 1000.0 - cut, 1000.0);
 }
 
 #[test]
