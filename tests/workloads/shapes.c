@@ -17,7 +17,8 @@
 #ifdef __aarch64__
 #define CALLEE_SAVED "x19", "x20", "x21", "x22", "x23"
 #define CALL_FOREVER "str x30, [sp, #-16]!\n.cfi_adjust_cfa_offset 16\n.cfi_rel_offset x30, 0\nbl forever\n"
-#define FLUSH_STUB ""
+#define ON_ITS_OWN_PAGE
+#define UNMAP_STUB(function) (void)0
 /* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
 #define CALL_WITH_FRAME "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
 /* Python's trampoline has a frame record here. */
@@ -26,7 +27,8 @@
 #define CALLEE_SAVED "r26", "r27", "r28", "r29", "r30"
 #define CALL_FOREVER "0: addis 2, 12, .TOC.-0b@ha\naddi 2, 2, .TOC.-0b@l\n.localentry no_return, 8\n" \
     "mflr 0\nstd 0, 16(1)\nstdu 1, -32(1)\n.cfi_def_cfa_offset 32\n.cfi_offset lr, 16\nbl forever\n"
-#define FLUSH_STUB ""
+#define ON_ITS_OWN_PAGE
+#define UNMAP_STUB(function) (void)0
 /* mflr r0; std r0, 16(r1); stdu r1, -32(r1); mr r12, r3; mtctr r12; bctrl;
  * addi r1, r1, 32; ld r0, 16(r1); mtlr r0; blr */
 #define CALL_WITH_FRAME \
@@ -40,7 +42,7 @@
 #else
 #define CALLEE_SAVED "rbx", "r12", "r13", "r14", "r15"
 #define CALL_FOREVER "push %rax\n.cfi_adjust_cfa_offset 8\ncall forever\n"
-#define FLUSH_STUB "clflush sched_getcpu@PLT(%rip); mfence"
+#include "cold_stub.h"
 /* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
 #define CALL_WITH_FRAME "\x55\x48\x89\xe5\xff\xd7\x5d\xc3"
 /* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */
@@ -128,10 +130,9 @@ __asm__(".text\n.globl no_return\n.type no_return,@function\nno_return:\n.cfi_st
         ".cfi_endproc\n.size bare_handler,.-bare_handler\n");
 
 /* With LD_BIND_NOT=1, every one of these calls goes through the lazy binder. */
-FRAME void through_plt(void) {
+FRAME ON_ITS_OWN_PAGE void through_plt(void) {
     for (int i = 0; i < 20000; i++) {
-        /* A cached stub is so quick that a whole run can pass without a sample in it. */
-        __asm__ volatile(FLUSH_STUB);
+        if (i % 16 == 0) UNMAP_STUB(sched_getcpu);
         sink += sched_getcpu();
     }
 }

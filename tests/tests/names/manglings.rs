@@ -60,10 +60,7 @@ fn only_a_compilers_suffixes_are_cut() {
 #[test]
 fn a_stub_is_named_after_its_ifunc() {
     let folded = record(&["-F", "9973", "--", Workload::c("names/ifuncs.c", &[]).path()]).folded;
-    let stubs = folded.filter(|frames| frames.last().is_some_and(|it| it.ends_with("@plt")));
-    assert!(
-        stubs.with("picked@plt").total() > 0 && stubs.with("cloned@plt").total() > 0,
-        "{folded}"
-    );
-    crate::assert_no_frame(&stubs, "resolver");
+    folded.assert_at_least(3.0, "main;picked@plt");
+    folded.assert_at_least(3.0, "main;cloned@plt");
+    crate::assert_no_frame(&folded.mentioning("@plt"), "resolver");
 }

@@ -27,8 +27,8 @@ fn plt_stubs_are_named_and_walked() {
     for linker in ["-fuse-ld=bfd", "-Wl,-z,ibtplt", "-fuse-ld=lld", "-fuse-ld=mold"] {
         let workload = Workload::c("names/stubs.c", &[linker, "-rdynamic", "-fno-builtin"]);
         let folded = record(&["-F", "9973", "--", &without_sections(&workload)]).folded;
-        let in_stubs = ["main;labs@plt", "main;strlen@plt"].map(|it| folded.with(it).total());
-        assert!(in_stubs.iter().sum::<u64>() > 2, "{linker}:\n{folded}");
+        folded.assert_at_least(3.0, "main;labs@plt");
+        folded.assert_at_least(3.0, "main;strlen@plt");
     }
 }
 

@@ -58,10 +58,8 @@ fn the_vdso_and_each_linkers_plt_stubs_have_names() {
         let workload = Workload::c("names/stubs.c", &[flags, &["-fno-builtin"]].concat());
         let folded = record(&["-F", "9973", "--", workload.path()]).folded;
         folded.assert_at_least(20.0, "main;clock_gettime;*;__vdso_clock_gettime");
-        // Which instruction an interrupt lands on is up to the CPU, so a stub has no known share.
-        let in_stubs =
-            folded.with("main;labs@plt").total() + folded.with("main;strlen@plt").total();
-        assert!(in_stubs > 2, "{flags:?}:\n{folded}");
+        folded.assert_at_least(3.0, "main;labs@plt");
+        folded.assert_at_least(3.0, "main;strlen@plt");
         assert_eq!(folded.with("main").mentioning("stubs+0x").total(), 0, "{flags:?}:\n{folded}");
     }
 }

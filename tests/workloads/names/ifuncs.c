@@ -1,6 +1,8 @@
 /* Spends 400 ms calling an ifunc and a function with clones, through their PLT stubs. */
 #include <time.h>
 
+#include "../cold_stub.h"
+
 static volatile long sink;
 
 static void implementation(void) { sink++; }
@@ -9,13 +11,12 @@ void picked(void) __attribute__((ifunc("a_resolver")));
 
 __attribute__((target_clones("avx2", "default"))) void cloned(void) { sink--; }
 
-int main(void) {
+ON_ITS_OWN_PAGE int main(void) {
     while (clock() < CLOCKS_PER_SEC * 4 / 10)
-        for (int i = 0; i < 10000; i++) {
-            /* A cached stub is so quick that a whole run can pass without a sample in it. */
-            __asm__ volatile("clflush picked@PLT(%rip); mfence");
+        for (int i = 0; i < 1000; i++) {
+            UNMAP_STUB(picked);
             picked();
-            __asm__ volatile("clflush cloned@PLT(%rip); mfence");
+            UNMAP_STUB(cloned);
             cloned();
         }
     return 0;

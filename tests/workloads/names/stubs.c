@@ -3,17 +3,20 @@
 #include <string.h>
 #include <time.h>
 
+#include "../cold_stub.h"
+
 static volatile long sink;
 
-int main(void) {
+ON_ITS_OWN_PAGE int main(void) {
     struct timespec now;
     while (clock() < CLOCKS_PER_SEC * 3 / 10)
         for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &now);
     while (clock() < CLOCKS_PER_SEC * 6 / 10)
-        for (int i = 0; i < 10000; i++) {
-            /* A cached stub is so quick that a whole run can pass without a sample in it. */
-            __asm__ volatile("clflush labs@PLT(%rip); clflush strlen@PLT(%rip); mfence");
-            sink = labs(i) + (long)strlen("");
+        for (int i = 0; i < 1000; i++) {
+            UNMAP_STUB(labs);
+            sink = labs(i);
+            UNMAP_STUB(strlen);
+            sink = (long)strlen("");
         }
     return 0;
 }
