@@ -14,11 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cold_stub.h"
+
 #ifdef __aarch64__
 #define CALLEE_SAVED "x19", "x20", "x21", "x22", "x23"
 #define CALL_FOREVER "str x30, [sp, #-16]!\n.cfi_adjust_cfa_offset 16\n.cfi_rel_offset x30, 0\nbl forever\n"
-#define ON_ITS_OWN_PAGE
-#define UNMAP_STUB(function) (void)0
 /* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
 #define CALL_WITH_FRAME "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
 /* Python's trampoline has a frame record here. */
@@ -27,8 +27,6 @@
 #define CALLEE_SAVED "r26", "r27", "r28", "r29", "r30"
 #define CALL_FOREVER "0: addis 2, 12, .TOC.-0b@ha\naddi 2, 2, .TOC.-0b@l\n.localentry no_return, 8\n" \
     "mflr 0\nstd 0, 16(1)\nstdu 1, -32(1)\n.cfi_def_cfa_offset 32\n.cfi_offset lr, 16\nbl forever\n"
-#define ON_ITS_OWN_PAGE
-#define UNMAP_STUB(function) (void)0
 /* mflr r0; std r0, 16(r1); stdu r1, -32(r1); mr r12, r3; mtctr r12; bctrl;
  * addi r1, r1, 32; ld r0, 16(r1); mtlr r0; blr */
 #define CALL_WITH_FRAME \
@@ -42,7 +40,6 @@
 #else
 #define CALLEE_SAVED "rbx", "r12", "r13", "r14", "r15"
 #define CALL_FOREVER "push %rax\n.cfi_adjust_cfa_offset 8\ncall forever\n"
-#include "cold_stub.h"
 /* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
 #define CALL_WITH_FRAME "\x55\x48\x89\xe5\xff\xd7\x5d\xc3"
 /* sub $8,%rsp; call *%rdi; add $8,%rsp; ret */

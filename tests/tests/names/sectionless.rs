@@ -25,6 +25,7 @@ fn exports_are_named() {
 #[test]
 fn plt_stubs_are_named_and_walked() {
     for linker in ["-fuse-ld=bfd", "-Wl,-z,ibtplt", "-fuse-ld=lld", "-fuse-ld=mold"] {
+        println!("linked with {linker}");
         let workload = Workload::c("names/stubs.c", &[linker, "-rdynamic", "-fno-builtin"]);
         let folded = record(&["-F", "9973", "--", &without_sections(&workload)]).folded;
         folded.assert_at_least(3.0, "main;labs@plt");

@@ -55,6 +55,7 @@ fn the_vdso_and_each_linkers_plt_stubs_have_names() {
         &["-fuse-ld=mold"],
     ];
     for flags in variants {
+        println!("linked with {flags:?}");
         let workload = Workload::c("names/stubs.c", &[flags, &["-fno-builtin"]].concat());
         let folded = record(&["-F", "9973", "--", workload.path()]).folded;
         folded.assert_at_least(20.0, "main;clock_gettime;*;__vdso_clock_gettime");
