@@ -62,3 +62,7 @@ pub fn is_emulated() -> bool {
 pub fn bound<T>(on_a_real_cpu: T, under_emulation: T) -> T {
     if is_emulated() { under_emulation } else { on_a_real_cpu }
 }
+
+/// The highest `--frequency` at which to measure shares. From about 5,000 Hz, an idle virtual CPU
+/// never rests, and a host may then hold it for 100 ms. A workload that needs it spins meanwhile.
+pub const HIGH_RATE: &str = "3989";

@@ -103,7 +103,8 @@ fn a_workload_that_sleeps_in_step_with_the_ticks_is_still_sampled() {
 fn an_idle_cpu_is_neither_throttled_nor_missed() {
     let clocks = clocks();
     // At this rate, a tickless CPU would reach the kernel's limit within one of these rests.
-    let recording = record(&["-F4999", "--", clocks.path(), "beat", "500000000", "2000", "rest"]);
+    let recording =
+        record(&["-F", HIGH_RATE, "--", clocks.path(), "beat", "500000000", "2000", "rest"]);
     assert_eq!(recording.stat("throttled"), 0, "{}", recording.stderr);
     assert!(recording.stat_percent("missed") < 20.0, "{}", recording.stats);
 }

@@ -11,7 +11,8 @@ import { VIEWPORTS, Viewer, launch } from "./viewer.js";
 
 const source = join(WORKLOADS, "names/templates.cpp");
 const compiler = record(["-F", "7919", "--", "g++", "-c", source, "-o", "templates.o"]);
-const crew = record(["-F", "7919", "--", build("crew"), "1600"]);
+// Its shares are checked against its own clock, so the rate is `HIGH_RATE` of tests/src/lib.rs.
+const crew = record(["-F", "3989", "--", build("crew"), "3200"]);
 
 /** Each recording, a wide frame near its root, and searches with what they mean. */
 const SUBJECTS = {
@@ -175,7 +176,8 @@ test("threads are listed by name, and their shares follow the range", async () =
   await viewer.page.selectOption("#thread", { label: loader });
   assert.equal(await viewer.search("^pack$"), "No match");
   await viewer.page.selectOption("#thread", { index: 0 });
-  await viewer.dragTimeline(0.97, 0.9);
+  // The middle of the last turn: at its end, the main thread runs too.
+  await viewer.dragTimeline(0.85, 0.75);
   assert.match(
     (await viewer.options("#thread")).join("|"),
     /^All threads\|packer \(\d+\) · 100.0%$/,

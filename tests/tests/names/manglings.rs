@@ -1,6 +1,6 @@
 //! Every name is readable, whichever compiler wrote it.
 
-use profiler_tests::{Workload, record};
+use profiler_tests::{HIGH_RATE, Workload, record};
 
 /// Records a program with a function for each symbol, and asserts that it has the name beside it.
 #[track_caller]
@@ -59,7 +59,7 @@ fn only_a_compilers_suffixes_are_cut() {
 
 #[test]
 fn a_stub_is_named_after_its_ifunc() {
-    let folded = record(&["-F", "9973", "--", Workload::c("names/ifuncs.c", &[]).path()]).folded;
+    let folded = record(&["-F", HIGH_RATE, "--", Workload::c("names/ifuncs.c", &[]).path()]).folded;
     folded.assert_at_least(3.0, "main;picked@plt");
     folded.assert_at_least(3.0, "main;cloned@plt");
     crate::assert_no_frame(&folded.mentioning("@plt"), "resolver");

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use profiler_tests::{Workload, record};
+use profiler_tests::{HIGH_RATE, Workload, record};
 
 use crate::*;
 
@@ -27,7 +27,7 @@ fn plt_stubs_are_named_and_walked() {
     for linker in ["-fuse-ld=bfd", "-Wl,-z,ibtplt", "-fuse-ld=lld", "-fuse-ld=mold"] {
         println!("linked with {linker}");
         let workload = Workload::c("names/stubs.c", &[linker, "-rdynamic", "-fno-builtin"]);
-        let folded = record(&["-F", "9973", "--", &without_sections(&workload)]).folded;
+        let folded = record(&["-F", HIGH_RATE, "--", &without_sections(&workload)]).folded;
         folded.assert_at_least(3.0, "main;labs@plt");
         folded.assert_at_least(3.0, "main;strlen@plt");
     }

@@ -1,6 +1,6 @@
 //! Symbol tables, the PLT, the vDSO and the kernel.
 
-use profiler_tests::{Workload, record};
+use profiler_tests::{HIGH_RATE, Workload, record};
 
 use crate::*;
 
@@ -57,7 +57,7 @@ fn the_vdso_and_each_linkers_plt_stubs_have_names() {
     for flags in variants {
         println!("linked with {flags:?}");
         let workload = Workload::c("names/stubs.c", &[flags, &["-fno-builtin"]].concat());
-        let folded = record(&["-F", "9973", "--", workload.path()]).folded;
+        let folded = record(&["-F", HIGH_RATE, "--", workload.path()]).folded;
         folded.assert_at_least(20.0, "main;clock_gettime;*;__vdso_clock_gettime");
         folded.assert_at_least(3.0, "main;labs@plt");
         folded.assert_at_least(3.0, "main;strlen@plt");

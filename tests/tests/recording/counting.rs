@@ -1,14 +1,14 @@
 //! Every sample is counted, or accounted for.
 
-use profiler_tests::{Workload, assert_near, profiler, record, stderr, succeed};
+use profiler_tests::{HIGH_RATE, Workload, assert_near, profiler, record, stderr, succeed};
 
 use crate::{assert_split, known_with_frame_pointers};
 
 #[test]
 fn many_distinct_stacks_then_one_hot_function() {
     let known = known_with_frame_pointers();
-    let script = r#""$0" maze 5000 24 40; "$0" deep 1250 1"#;
-    let recording = record(&["-F", "4999", "--", "sh", "-c", script, known.path()]);
+    let script = r#""$0" maze 6400 24 40; "$0" deep 1600 1"#;
+    let recording = record(&["-F", HIGH_RATE, "--", "sh", "-c", script, known.path()]);
     assert_eq!(recording.stat("lost"), 0, "{}", recording.stats);
     assert!(recording.folded.stacks.len() > 19_000, "{}", recording.folded.stacks.len());
     assert_near(recording.folded.percent("main;descend;burn"), 20.0, 2.0);
@@ -66,7 +66,8 @@ fn the_rate_sets_the_number_of_samples() {
 #[test]
 fn frame_pointers_alone_give_the_same_shares() {
     let known = known_with_frame_pointers();
-    let recording = record(&["--unwind", "fp", "-F", "4999", "--", known.path(), "split", "1200"]);
+    let recording =
+        record(&["--unwind", "fp", "-F", HIGH_RATE, "--", known.path(), "split", "1500"]);
     assert_split(&recording.folded, 2.5);
     assert!(recording.stat_percent("whole") > 98.0, "{}", recording.stats);
 }

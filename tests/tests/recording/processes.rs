@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use profiler_tests::{
-    Recording, Running, Twins, Workload, assert_near, profiler, profiler_path, record, record_with,
-    succeed,
+    HIGH_RATE, Recording, Running, Twins, Workload, assert_near, profiler, profiler_path, record,
+    record_with, succeed,
 };
 
 use crate::{assert_split, known_with_frame_pointers, roots};
@@ -87,8 +87,8 @@ fn in_a_pid_namespace_with_the_target_nested_deeper() {
     };
     // The inner unshare is pid 2 here, and its child is 3.
     let running =
-        r#"unshare --pid --fork "$0" split 1500 & until [ -e /proc/3 ]; do :; done; exec "$@""#;
-    let by_pid = in_namespace(running, &["--pid", "3", "-F", "4999", "--group-by", "pid"]);
+        r#"unshare --pid --fork "$0" split 1900 & until [ -e /proc/3 ]; do :; done; exec "$@""#;
+    let by_pid = in_namespace(running, &["--pid", "3", "-F", HIGH_RATE, "--group-by", "pid"]);
     assert_split(&by_pid, 3.0);
     assert_eq!(roots(&by_pid.with("burn")), ["known-3"]);
     let everything = in_namespace(running, &["-F", "997", "-d", "0.5"]);

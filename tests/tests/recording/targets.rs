@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use profiler_tests::{Announced, Cgroup, Running, Workload, record};
+use profiler_tests::{Announced, Cgroup, HIGH_RATE, Running, Workload, record};
 
 use crate::{assert_split, known_with_frame_pointers, roots};
 
@@ -14,9 +14,9 @@ fn spin(path: &str) -> Running {
 fn a_pid_beside_a_hog() {
     let known = known_with_frame_pointers();
     let _hog = Running::start(Command::new(known.copy_as("hog")).args(["deep", "60000", "3"]));
-    let target = known.start(&["split", "2000"]);
+    let target = known.start(&["split", "2500"]);
     // With no duration, the recording ends when its target does.
-    let recording = record(&["--pid", &target.pid(), "-F", "4999"]);
+    let recording = record(&["--pid", &target.pid(), "-F", HIGH_RATE]);
     assert_split(&recording.folded, 2.5);
     assert_eq!(roots(&recording.folded), ["known"]);
     assert_eq!(recording.folded.with("descend").total(), 0);
