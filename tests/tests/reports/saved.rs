@@ -1,6 +1,6 @@
 //! What a saved profile keeps.
 
-use profiler_tests::{Workload, assert_near};
+use profiler_tests::{HIGH_RATE, Workload, assert_near};
 
 use crate::support::{Folder, number, row};
 
@@ -68,11 +68,11 @@ fn a_newer_format_is_refused() {
 #[test]
 fn merges_weight_samples_by_their_period() {
     let (folder, known) = (Folder::new(), Workload::known());
-    folder.run(&format!("-F 2999 -o fast.pb.gz -- {} split 500", known.copy_as("fast")));
+    folder.run(&format!("-F {HIGH_RATE} -o fast.pb.gz -- {} split 500", known.copy_as("fast")));
     folder.run(&format!("-F 499 -o slow.pb.gz -- {} split 500", known.copy_as("slow")));
     let samples =
         ["fast", "slow"].map(|name| folder.folded(&format!("{name}.pb.gz")).total() as f64);
-    let seconds = [samples[0] / 2999.0, samples[1] / 499.0];
+    let seconds = [samples[0] / HIGH_RATE.parse::<f64>().unwrap(), samples[1] / 499.0];
     let share = 100.0 * seconds[1] / (seconds[0] + seconds[1]);
 
     folder.run("report fast.pb.gz slow.pb.gz -o both.pb.gz");

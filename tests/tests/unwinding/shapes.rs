@@ -6,8 +6,12 @@ use profiler_tests::{HIGH_RATE, Recording, SYSTEM_CALL_ENTRY, Workload, bound, b
 
 use crate::{assert_whole, user_frames};
 
+fn rate_and_millis() -> (&'static str, &'static str) {
+    bound((HIGH_RATE, "500"), ("499", "3000"))
+}
+
 fn shape(flags: &[&str], name: &str) -> Recording {
-    let (rate, millis) = bound((HIGH_RATE, "500"), ("499", "3000"));
+    let (rate, millis) = rate_and_millis();
     record(&["-F", rate, "--", Workload::c("shapes.c", flags).path(), millis, name])
 }
 
@@ -79,7 +83,7 @@ fn plt_stubs_and_lazy_binding_by_each_linker() {
     for linker in ["bfd", "gold", "lld", "mold"] {
         let shapes = Workload::c("shapes.c", &[&format!("-fuse-ld={linker}"), "-Wl,-z,lazy"]);
         for binding in ["LD_BIND_NOT=", "LD_BIND_NOT=1"] {
-            let (rate, millis) = bound((HIGH_RATE, "500"), ("499", "3000"));
+            let (rate, millis) = rate_and_millis();
             let recording =
                 record(&["-F", rate, "--", "env", binding, shapes.path(), millis, "through_plt"]);
             assert_chain(&recording, 85.0, "through_plt");
