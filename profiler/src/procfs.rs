@@ -77,6 +77,13 @@ pub fn regions(folder: &Path, program: &ProgramId) -> Option<Regions> {
     (landmarks(&stat)? == (program.end_code, program.start_stack)).then_some(regions)
 }
 
+/// The program that a process or a thread runs now, with only what tells its memory from another's.
+pub fn current_program(id: u32) -> Option<ProgramId> {
+    let stat = std::fs::read(folder(id, id)?.join("stat")).ok()?;
+    let (end_code, start_stack) = landmarks(&stat).filter(|&(_, stack)| stack != 0)?;
+    Some(ProgramId { pid: id, tid: id, start_stack, end_code, ..bytemuck::Zeroable::zeroed() })
+}
+
 /// The mappings in `folder`, of whichever program it runs now.
 pub fn current_regions(folder: &Path) -> Option<Regions> {
     let maps = std::fs::read(folder.join("maps")).note_limit().ok()?;

@@ -32,6 +32,8 @@ use crate::{clock, limits, plan, preflight, sources};
 
 /// If naming is this far behind, unwinding waits for it.
 const MAX_UNNAMED_DRAINS: usize = 256;
+/// Sampling waits this long at most for the kernel to learn the listed targets' interpreters.
+const INTRODUCTIONS_PATIENCE: Duration = Duration::from_millis(500);
 const STOPPED_EARLY: &str = "the recording stopped early";
 const NICENESS: i32 = -15;
 
@@ -236,8 +238,13 @@ fn start_sampling(
     let attach = |(uprobes, probed)| Attacher::start(uprobes, plan, probed);
     let attacher = kernel.uprobes.take().zip(probed).map(attach).transpose()?;
     let (unwinder, buffer_bytes) = (Arc::new(Unwinder::new(&kernel, plan)), kernel.buffer_bytes);
-    let (collector, time_ns) = Collector::start(kernel, plan, unwinder.clone(), living, attacher)?;
-    spawn("watchdog", move || unwinder.serve(&batches))?;
+    let served = unwinder.clone();
+    spawn("watchdog", move || served.serve(&batches))?;
+    // A few early ticks are not worth a slower start, but the first call may be the only one.
+    if plan.reads_runtimes && plan.user_stacks && !plan.needs_only_ticks() {
+        unwinder.queue.introduce(plan.filter.listed_ids(), INTRODUCTIONS_PATIENCE);
+    }
+    let (collector, time_ns) = Collector::start(kernel, plan, unwinder, living, attacher)?;
     Ok((collector, Started { time_ns, buffer_bytes, describer }))
 }
 

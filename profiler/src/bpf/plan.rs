@@ -136,8 +136,12 @@ impl Filter {
             || self.follows_children()
             || !self.cgroup_ids.is_empty()
             || self.names.iter().any(|&(_, marks)| marks != mark::EXCLUDED);
-        let ids = self.pids.iter().filter(|&&(_, marks)| marks != mark::EXCLUDED);
-        (!is_open).then(|| ids.map(|&(id, _)| id))
+        (!is_open).then(|| self.listed_ids())
+    }
+
+    /// The processes and threads that were chosen by their ids.
+    pub fn listed_ids(&self) -> impl Iterator<Item = u32> {
+        self.pids.iter().filter(|&&(_, marks)| marks != mark::EXCLUDED).map(|&(id, _)| id)
     }
 
     pub fn uses_pids(&self) -> bool {

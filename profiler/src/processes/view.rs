@@ -190,8 +190,20 @@ impl<'a> View<'a> {
 
     /// All of the program's code, in order. This opens each file while it is still in reach.
     pub fn spans(&self) -> Vec<Span> {
+        self.spans_of(|_| true)
+    }
+
+    /// As [`Self::spans`], without generated code, which would get ids of this program's own.
+    pub fn file_spans(&self) -> Vec<Span> {
+        self.spans_of(|mapping| {
+            mapping.origin.region.file.inode != 0
+                && matches!(self.backing(mapping, Need::MayRun), Some(Backing::File(_)))
+        })
+    }
+
+    fn spans_of(&self, is_wanted: impl Fn(&Mapping) -> bool) -> Vec<Span> {
         let mut spans = Vec::new();
-        for mapping in self.space.mappings() {
+        for mapping in self.space.mappings().iter().filter(|it| is_wanted(it)) {
             let Some(backing) = self.backing(mapping, Need::MayRun) else { continue };
             let mut start = mapping.start;
             // The vsyscall page lies among the kernel's addresses.

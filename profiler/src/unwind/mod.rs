@@ -96,6 +96,7 @@ impl Unwinder {
         let mut miss = bytemuck::zeroed_box::<Miss>();
         while let Some(job) = self.queue.current() {
             match &*job {
+                &Job::Introduce(id) => self.introduce(walker, id),
                 Job::Miss { walk, is_copy_dropped } => {
                     self.finish_from_copy(walker, walk, *is_copy_dropped, &mut miss);
                     self.stacks.lock().add_as(miss.token, &miss.stack);
@@ -131,6 +132,18 @@ impl Unwinder {
 
     fn view(&self, miss: &Miss) -> View<'_> {
         View::new(&self.processes, &self.finder, miss.program, miss.cursor.pc, miss.time_ns)
+    }
+
+    /// A stack copy does not hold an interpreter's frames, so the kernel must know of it beforehand.
+    fn introduce(&self, walker: &mut Walker, id: u32) {
+        let Some(program) = procfs::current_program(id) else { return };
+        // Only a sample gives a program its key, so this one stays out of the real table.
+        let (table, in_code) = (Mutex::default(), program.end_code.wrapping_sub(1));
+        let view = View::new(&table, &self.finder, program, in_code, clock::now_ns());
+        let sighting = self.scripts.sight_among(&view.file_spans());
+        if let Some(sighting) = sighting.filter(|it| !it.is_stepped()) {
+            walker.publish_runtime(&sighting, &program, &view);
+        }
     }
 
     fn name_site(&self, walker: &mut Walker, site: &Site) {

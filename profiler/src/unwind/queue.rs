@@ -18,6 +18,8 @@ const MOST_DRAINS: usize = 256;
 const LEAST_COPY_BYTES: usize = 16 << 20;
 
 pub enum Job {
+    /// A process or a thread that may run an interpreter, and has not been sampled yet.
+    Introduce(u32),
     /// A walk that missed the kernel's cache.
     Miss {
         walk: UnfinishedWalk,
@@ -76,6 +78,14 @@ impl Queue {
         self.changed.notify_all();
     }
 
+    /// Waits for the targets to be introduced, and skips those that are left after `patience`.
+    pub fn introduce(&self, ids: impl Iterator<Item = u32>, patience: Duration) {
+        self.change(|waiting| waiting.in_order.extend(ids.map(Job::Introduce)));
+        let mut waiting = self.waiting.lock();
+        self.changed.wait_while_for(&mut waiting, |it| it.is_busy(), patience);
+        waiting.in_order.retain(|job| !matches!(job, Job::Introduce(_)));
+    }
+
     pub fn add_messages(&self, messages: Vec<Message>) {
         if messages.is_empty() {
             return;
@@ -118,11 +128,8 @@ impl Queue {
 
     /// Waits for the blocked threads to be walked, and gives up on those that are left after `grace`.
     pub fn finish_sleepers(&self, grace: Duration) {
-        let is_busy = |it: &mut Waiting| {
-            !it.is_closed && (it.current.is_some() || it.in_order.len() + it.sleepers.len() > 0)
-        };
         let mut waiting = self.waiting.lock();
-        self.changed.wait_while_for(&mut waiting, is_busy, grace);
+        self.changed.wait_while_for(&mut waiting, |it| it.is_busy(), grace);
         waiting.is_out_of_time = true;
     }
 
@@ -165,6 +172,10 @@ impl Queue {
 }
 
 impl Waiting {
+    fn is_busy(&self) -> bool {
+        !self.is_closed && (self.current.is_some() || self.in_order.len() + self.sleepers.len() > 0)
+    }
+
     /// A drain needs the stacks of all the sleepers, so they go before it.
     fn next(&mut self) -> Option<Job> {
         let urgent = self.in_order.pop_front_if(|job| !matches!(job, Job::Drain(_)));

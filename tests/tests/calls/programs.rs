@@ -43,6 +43,7 @@ fn python_s_frames_are_there_inside_a_system_call() {
     truth.assert_stats(&recording, "fsync");
     let chain = "_start;*;<module> (calls/ledger.py)_[j];*;Ledger.save (calls/ledger.py)_[j]";
     recording.folded.assert_at_least(90.0, chain);
+    assert_absent(&recording.folded, "script frames not read");
     let total = call_stat(&recording, "fsync", "total_us");
     assert_between(&recording.folded, chain, 0.7 * total, 1.3 * total);
     assert_absent(&recording.folded, "afterwards");

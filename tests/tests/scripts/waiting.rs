@@ -1,6 +1,6 @@
 //! A blocked interpreter has the frames and the lines of its own backtrace, in every mode.
 
-use profiler_tests::record;
+use profiler_tests::{Live, record};
 
 use crate::shop::{LANGUAGES, Shop};
 use crate::stacks::*;
@@ -35,5 +35,18 @@ fn at_a_system_call() {
         assert_mostly(&folded, 80.0, |frames| {
             script_names(frames).first() == Some(&language.top_level)
         });
+    }
+}
+
+#[test]
+fn at_the_very_first_event_of_a_process_or_a_thread_that_was_named() {
+    for (language, by) in LANGUAGES.into_iter().flat_map(|it| [(it, "--pid"), (it, "--tid")]) {
+        let mut shop = language.debian().start();
+        let live = Live::start(&["--event=syscalls:sys_enter_write", by, &shop.process.pid()]);
+        shop.run("warm", 0.0);
+        let folded = live.finish().folded;
+        let is_read = |frames: &[String]| script_names(frames).first() == Some(&language.top_level);
+        assert!(folded.whole().filter(is_read).total() > 0, "{by}: {}", show(&folded));
+        assert_eq!(folded.mentioning("script frames not read").total(), 0, "{}", show(&folded));
     }
 }
