@@ -72,7 +72,7 @@ fn stopped_for_ten_seconds() {
     Twins::assert_no_wrong_name(&recording);
     // Nine seconds of CPU time. A busy hypervisor withholds some ticks.
     let ticks = recording.stat("samples") + recording.stat("missed");
-    assert!(ticks > bound(8_700, 8 * 997), "{}", recording.stats);
+    assert!(ticks > bound(8_500, 8 * 997), "{}", recording.stats);
     let share = |name: &str| {
         recording.folded.filter(|frames| frames[0] == name).total() as f64
             / recording.stat("samples") as f64

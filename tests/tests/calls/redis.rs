@@ -33,11 +33,11 @@ fn an_occasional_keys_command_under_load() {
     assert_calls(&recording, "call", calls as u32);
     assert_about(&recording.folded, "_start;*;main;*;call;keysCommand", sum(&own, "keys", "usec"));
     // A quick command that is preempted for long enough is a slow call too.
-    recording.folded.assert_at_least(90.0, "keysCommand");
-    let quick = recording.folded.filter(|frames| {
-        frames.iter().any(|frame| frame == "getCommand" || frame == "setCommand")
-            && !frames.iter().any(|frame| frame == "[waiting for cpu]")
-    });
+    let unhindered =
+        recording.folded.filter(|frames| !frames.iter().any(|frame| frame == "[waiting for cpu]"));
+    unhindered.assert_at_least(90.0, "keysCommand");
+    let quick = unhindered
+        .filter(|frames| frames.iter().any(|frame| frame == "getCommand" || frame == "setCommand"));
     assert!(quick.total() * 50 < recording.folded.total(), "{quick}");
 }
 

@@ -39,10 +39,14 @@ fn inlined_frames_are_on_by_default_and_lines_on_request() {
     assert_no_frame(&flat, "_[i]");
 
     let [call, hot] = ["the inlined call", "the hot line"].map(|at| line_of("names/spin.c", at));
-    let outer = format!("outer (spin.c:{call})");
-    let with_lines = record_spin(&workload, &["--lines"]).folded;
-    with_lines.assert_at_least(20.0, &format!("{outer};inner (spin.c:{hot})_[i]"));
-    record_spin(&workload, &["--lines", "--no-inline"]).folded.assert_at_least(20.0, &outer);
+    let inner = format!(";inner (spin.c:{hot})_[i]");
+    for (flags, inner) in [(&["--lines"][..], &*inner), (&["--lines", "--no-inline"], "")] {
+        let folded = record_spin(&workload, flags).folded;
+        // A CPU may run one copy of the loop several times as fast as the other.
+        let shares =
+            [call, call + 1].map(|line| folded.percent(&format!("outer (spin.c:{line}){inner}")));
+        assert!(shares[0] + shares[1] >= MOST && !shares.contains(&0.0), "{shares:?}: {folded}");
+    }
 }
 
 #[test]
