@@ -19,7 +19,8 @@ fn only_the_holder_that_others_wait_for_is_named() {
             let (wanted, folded) = (truth.total("want"), &recording.folded);
             let chain = "contend;want;*;[woken by locks];*;hold_wanted_[w]";
             assert_between(folded, chain, 0.8 * wanted, 1.02 * wanted);
-            assert_absent(folded, "hold_private_[w]");
+            // Any thread can hold a kernel lock for a moment. One round would be 5%.
+            assert_between(folded, "hold_private_[w]", 0.0, 0.02 * wanted);
         }
     }
 }
